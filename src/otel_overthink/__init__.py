@@ -1,0 +1,3 @@
+"""Warns when a model overthinks. The only public Python API is `otel_overthink.policy`."""
+
+__version__ = "0.1.0"

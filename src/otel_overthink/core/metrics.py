@@ -1,0 +1,88 @@
+"""The catalogue of metrics. Prometheus text, OTLP, alert rules, dashboards and the docs take their names from here."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from otel_overthink.core.rules import DEFAULT_RULES, Rules
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+
+class Metric(Struct, frozen=True):
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    help: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CATALOGUE: list[Metric] = []
+
+
+def _metric(name: str, labels: str, text: str, kind: Kind = "gauge") -> Metric:
+    metric = Metric(f"overthink_{name}", "counter" if name.endswith("_total") else kind, tuple(labels.split()), text)
+    CATALOGUE.append(metric)
+    return metric
+
+
+_MODEL = "agent model"
+BLOCK_CHARS = _metric("block_chars", _MODEL, "Size of thinking blocks, in characters.", "histogram")
+BLOCKS = _metric("blocks_total", _MODEL, "Readable thinking blocks.")
+CHARS = _metric("chars_total", _MODEL, "Characters of thinking.")
+HIDDEN_BLOCKS = _metric("hidden_blocks_total", _MODEL, "Reasoning that left no readable text.")
+TOKENS = _metric("reasoning_tokens_total", _MODEL, "Reply tokens: the larger of the reported count and chars / 4.")
+TOOL_CALLS = _metric("tool_calls_total", _MODEL, "Tool calls.")
+REPLIES = _metric("replies_total", _MODEL, "Model calls.")
+SECONDS = _metric("thinking_seconds_total", _MODEL, "Time spent thinking, where the log times its blocks.")
+TROUBLE = _metric("trouble_total", f"{_MODEL} kind cause", "Sessions that were cut off, stuck or looping.")
+SESSIONS = _metric("stored_sessions", _MODEL, "Sessions with a readable block, by the model that thought most.")
+INCIDENTS = _metric("stored_incidents", _MODEL, "Stored sessions that are incidents.")
+
+_SHARE = "agent session model"
+FIGURES = {
+    "block_chars": _metric("session_max_block_chars", _SHARE, "Largest block, including one that is still streaming."),
+    "session_blocks": _metric("session_blocks", _SHARE, "Readable blocks in the session."),
+    "session_chars": _metric("session_chars", _SHARE, "Characters of thinking in the session."),
+    "reply_tokens": _metric("session_max_reply_tokens", _SHARE, "Most tokens in one reply."),
+    "window_tokens": _metric("session_max_window_tokens", _SHARE, "Most tokens in 20 replies in a row."),
+}
+LEVEL = _metric("session_level", _SHARE, "Level: 0 ok, 1 warn, 2 alert, 3 critical.")
+SILENCED = _metric("session_silenced_level", _SHARE, "Levels up to this one need no ping: history, or 3 while muted.")
+INFO = _metric("session_info", f"{_SHARE} project effort", "1 for the model now in use.")
+OPEN_BLOCK = _metric("session_open_block_seconds", _SHARE, "Age of a block that has begun and not ended.")
+SESSION_TROUBLE = _metric(
+    "session_trouble", f"{_SHARE} kind cause", "1 when cut off, stuck or looping; 0 when that is history or muted."
+)
+
+_PHASE = "agent role phase model"
+PHASE_REPLIES = _metric("phase_replies_total", _PHASE, "Replies by role and phase.")
+PHASE_TOKENS = _metric("phase_reasoning_tokens_total", _PHASE, "Reply tokens by role and phase.")
+PHASE_SECONDS = _metric("phase_thinking_seconds_total", _PHASE, "Thinking time by role and phase, timed or estimated.")
+BREACHES = _metric("policy_breaches_total", "role kind", "Replies that broke their role's policy.")
+LAST_BREACH = _metric("policy_last_breach_timestamp_seconds", "role kind", "Time of the latest breach seen live.")
+AT_BUDGET = _metric("policy_at_budget_total", "role", "Replies that stopped right at their role's budget.")
+PRICE = _metric("policy_price_per_million_tokens", "model", "Configured price of reasoning tokens.")
+
+BUILD = _metric("build_info", "version", "1, with the collector's version.")
+READY = _metric("ready", "", "1 once the first catch-up is done.")
+STORE_UP = _metric("store_up", "", "0 while the store cannot be written.")
+SOURCE_UP = _metric("source_up", "agent", "0 while a source's recent logs are unreadable or make no sense.")
+SOURCE_FILES = _metric("source_files", "agent state", "Logs by state: ok, unreadable or unrecognised.")
+READ_BYTES = _metric("read_bytes_total", "", "Bytes read from log files since the collector started.")
+SKIPPED = _metric("records_skipped_total", "agent reason", "Records that were damaged, too_long or unexpected.")
+OMITTED = _metric("sessions_omitted", "", "Active shares of sessions left out of the gauges by the cap.")
+BACKLOG = _metric("export_backlog_spans", "", "Spans waiting for the OTLP endpoint.")
+SPANS_SENT = _metric("export_sent_spans_total", "", "Spans that the OTLP endpoint accepted.")
+SPANS_DROPPED = _metric("export_dropped_spans_total", "reason", "Spans given up: rejected, or overflow of the backlog.")
+NOTIFICATIONS = _metric("notifications_total", "outcome", "Deliveries of pings: sent, retried or dropped.")
+
+_EDGES = (100, 250, 500, 1_000, 2_000, 3_000, 20_000, 30_000, 60_000, 100_000, 250_000, 1_000_000)
+
+
+def block_edges(rules: Rules) -> list[int]:
+    """The default thresholds always stay edges, so that hosts with other thresholds can be summed."""
+    thresholds = (*rules["block_chars"].thresholds.values(), *DEFAULT_RULES["block_chars"].thresholds.values())
+    return sorted({*_EDGES, *thresholds})

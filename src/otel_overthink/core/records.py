@@ -1,0 +1,146 @@
+"""What every log is turned into.
+
+A reader may report one reply several times, whole or in parts. Reports with the same key merge,
+and merging the same report again changes nothing. That is how everything is counted once.
+
+The store keeps these by field position: add fields at the end, with a default.
+Times are seconds since the epoch, and 0 where the log gives none.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from otel_overthink.core.names import project_name
+
+Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
+CHARS_PER_TOKEN = 4
+
+
+def key_of(identity: str) -> int:
+    """A stable number for an identity, which fits SQLite's signed integer."""
+    return xxh3_64_intdigest(identity.encode(errors="replace")) >> 1
+
+
+class Session(Struct, frozen=True, array_like=True, gc=False):
+    agent: str
+    id: str
+    parent_id: str | None = None
+    folder: str = ""
+    # True for a second account of a session, such as an export, whose keys differ from the main log's.
+    fallback: bool = False
+
+    @property
+    def project(self) -> str:
+        return project_name(self.folder)
+
+
+NO_SESSION = Session("", "")
+
+
+class Block(Struct, array_like=True, gc=False):
+    """One piece of thinking. It is hidden if it has no chars."""
+
+    key: int  # unique within its reply
+    chars: int
+    start: float = 0
+    end: float = 0
+    text: str = ""  # emptied by `repetition.forget_text` on the way to the store
+    repeats: bool = False
+
+
+class Reply(Struct, array_like=True, tag=0, gc=False):
+    """One model call."""
+
+    session: Session
+    key: int
+    model: str
+    start: float
+    end: float
+    effort: str = ""
+    blocks: list[Block] = []
+    tools: dict[int, str] = {}  # name by call
+    reported_tokens: int = 0
+    output_tokens: int = 0  # includes reasoning
+    stop: Stop = ""  # empty until the reply is known to be over
+    answered: bool = False  # it has text besides its thinking
+    error: str = ""  # a class from `trouble.error_cause`, never the provider's words
+    open_since: float = 0  # the start of a block that has not ended
+    totals_replies: int = 0  # above 0, this is no call but the token total of that many earlier ones
+    phase: str = ""  # where the application states it
+    sketch: bytes = b""
+    trouble: list[str] = []
+
+    @property
+    def chars(self) -> int:
+        return sum(block.chars for block in self.blocks)
+
+    @property
+    def tokens(self) -> int:
+        return max(self.reported_tokens, -(-self.chars // CHARS_PER_TOKEN))
+
+    @property
+    def hidden_blocks(self) -> int:
+        if self.blocks:
+            return sum(not block.chars for block in self.blocks)
+        return int(self.reported_tokens > 0 and not self.totals_replies)
+
+    @property
+    def timed_seconds(self) -> float:
+        """Thinking time, from the blocks that have times of their own."""
+        return sum(block.end - block.start for block in self.blocks if 0 < block.start < block.end)
+
+    @property
+    def ends_turn(self) -> bool:
+        return self.stop in ("stop", "aborted") and not self.tools
+
+    def merged(self, later: "Reply") -> "Reply":
+        """Both reports as one. Counts only grow."""
+        blocks = {block.key: block for block in self.blocks}
+        for block in later.blocks:
+            if block.key not in blocks or block.chars > blocks[block.key].chars:
+                blocks[block.key] = block
+        return Reply(
+            self.session,
+            self.key,
+            self.model,
+            start=min(self.start, later.start),
+            end=max(self.end, later.end),
+            effort=self.effort or later.effort,
+            blocks=list(blocks.values()),
+            tools=self.tools | later.tools,
+            reported_tokens=max(self.reported_tokens, later.reported_tokens),
+            output_tokens=max(self.output_tokens, later.output_tokens),
+            stop=later.stop or self.stop,
+            answered=self.answered or later.answered,
+            error=later.error or self.error,
+            open_since=later.open_since,
+            totals_replies=self.totals_replies,
+            phase=self.phase,
+            sketch=self.sketch or later.sketch,
+            trouble=list(self.trouble),
+        )
+
+
+class Turn(Struct, array_like=True, tag=1, gc=False):
+    """A request from the user. The replies that follow belong to it."""
+
+    session: Session
+    key: int
+    start: float
+
+    @property
+    def end(self) -> float:
+        return self.start
+
+
+class Skipped(Struct, array_like=True, tag=2, gc=False):
+    """Something in a log that could not be used."""
+
+    agent: str
+    key: int
+    reason: Literal["damaged", "too_long", "unexpected"]
+
+
+Record = Reply | Turn | Skipped

@@ -1,0 +1,53 @@
+"""Finds repetition in thinking, and leaves only numbers behind. It works on characters, so it needs no spaces."""
+
+from zlib import crc32
+
+from otel_overthink.core.records import Reply
+
+PROBES = 24
+PROBE_CHARS = 120
+PROBE_COPIES = 4
+MIN_LOOP_CHARS = 600
+
+SHINGLE_BYTES = 20
+SKETCH_SLOTS = 64
+SKETCHED_CHARS = 1_200
+MIN_SKETCH_CHARS = 40
+ALIKE = 0.55
+
+
+def repeats_itself(text: str) -> bool:
+    """True if a quarter of the text, sampled evenly, stands in it four times or more."""
+    if len(text) < MIN_LOOP_CHARS:
+        return False
+    starts = (probe * (len(text) - PROBE_CHARS) // (PROBES - 1) for probe in range(PROBES))
+    repeated = sum(text.count(text[start : start + PROBE_CHARS]) >= PROBE_COPIES for start in starts)
+    return repeated * 4 >= PROBES
+
+
+def sketch(text: str) -> bytes:
+    """A MinHash of both ends of the text. It keeps one byte for each slot, too little to recover any words."""
+    if len(text) < MIN_SKETCH_CHARS:
+        return b""
+    if len(text) > SKETCHED_CHARS:
+        text = text[: SKETCHED_CHARS // 2] + text[-SKETCHED_CHARS // 2 :]
+    data = text.lower().encode(errors="replace")
+    hashes = [crc32(data[at : at + SHINGLE_BYTES]) for at in range(len(data) - SHINGLE_BYTES + 1)]
+    smallest = {value % SKETCH_SLOTS: value for value in sorted(hashes, reverse=True)}
+    return bytes(smallest[slot] // SKETCH_SLOTS % 255 + 1 if slot in smallest else 0 for slot in range(SKETCH_SLOTS))
+
+
+def alike(one: bytes, other: bytes) -> bool:
+    slots = [a == b for a, b in zip(one, other, strict=False) if a or b]
+    return bool(slots) and sum(slots) >= ALIKE * len(slots)
+
+
+def examine(reply: Reply) -> None:
+    for block in reply.blocks:
+        block.repeats = repeats_itself(block.text)
+    reply.sketch = sketch("".join(block.text for block in reply.blocks))
+
+
+def forget_text(reply: Reply) -> None:
+    for block in reply.blocks:
+        block.text = ""

@@ -1,0 +1,47 @@
+"""What each role may think."""
+
+from msgspec import Struct
+
+from otel_overthink.core.phases import PHASES
+from otel_overthink.core.records import Reply
+
+BREACHES = {
+    "thought_when_off": "thought although its thinking is off",
+    "over_budget": "thought past its token budget",
+    "wrong_phase": "thought in a phase that may not think",
+}
+# Providers stop a few tokens short of a budget.
+AT_BUDGET = 0.98
+PLANNING_TOOLS = (
+    "create_plan",
+    "exitplanmode",
+    "exit_plan_mode",
+    "plan",
+    "settodolist",
+    "taskcreate",
+    "todo_write",
+    "todowrite",
+    "update_plan",
+    "write_todos",
+)
+
+
+class Role(Struct, frozen=True):
+    thinking: bool = True
+    budget: int | None = None
+    phases: tuple[str, ...] = PHASES
+
+    def may_think(self, phase: str) -> bool:
+        return self.thinking and (phase in self.phases or phase not in PHASES)
+
+    def verdict(self, reply: Reply) -> str | None:
+        """A breach that needs no phase, or `at_budget`."""
+        if not self.thinking:
+            return "thought_when_off" if reply.blocks or reply.tokens else None
+        if self.budget is None or reply.totals_replies:
+            return None
+        # The provider enforces a budget in its own tokens, so its count beats an estimate from chars.
+        tokens = reply.reported_tokens or reply.tokens
+        if tokens > self.budget:
+            return "over_budget"
+        return "at_budget" if tokens >= self.budget * AT_BUDGET else None
