@@ -1,0 +1,99 @@
+"""Follows a file that grows by lines.
+
+A *position* is how far the file was read, with a checksum of its first bytes and of the last ones read.
+If the file was replaced, truncated or rewritten, reading starts again from the top, and the caller must
+recognise what it has seen before.
+
+What can be lost: lines that are deleted before they are read, and an edit that keeps the length of
+what was read, spares both checked ends, and comes together with an append.
+"""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from otel_overthink.tail.files import Stamp, UnreadableError
+
+MAX_LINE_BYTES = 64 << 20
+MAX_EXPANSION = 200
+CHECKED_BYTES = 2048
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+TOO_LONG = b""  # stands in for a line past the limit
+
+
+class Position(Struct, omit_defaults=True):
+    offset: int = 0
+    checksum: int = 0
+    in_long_line: bool = False
+
+
+def is_compressed(file: BinaryIO) -> bool:
+    file.seek(0)
+    return file.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC
+
+
+def continues(file: BinaryIO, position: Position, before: Stamp, now: Stamp) -> bool:
+    """Whether the file is what was read before, with perhaps more at its end."""
+    rewritten = now.size == before.size and now.modified_ns != before.modified_ns
+    if now.inode != before.inode or now.size < position.offset or rewritten or is_compressed(file):
+        return False
+    return _checksum(file, position.offset) == position.checksum
+
+
+def new_lines(
+    file: BinaryIO, position: Position, *, is_whole: Callable[[bytes], bool], max_bytes: float = float("inf")
+) -> Iterator[bytes]:
+    """Yields lines and moves the position past each. A last line with no newline waits unless it `is_whole`."""
+    if is_compressed(file):
+        yield from _compressed_lines(file, position, is_whole)
+        return
+    file.seek(position.offset)
+    yield from _lines(file, position, is_whole, position.offset + max_bytes)
+    position.checksum = _checksum(file, position.offset)
+
+
+def _lines(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool], stop: float) -> Iterator[bytes]:
+    readline = file.readline
+    while position.offset < stop:
+        line = readline(1 << 20 if position.in_long_line else MAX_LINE_BYTES + 1)
+        if not line:
+            return
+        ended = line[-1] == 10
+        if position.in_long_line:
+            position.offset += len(line)
+            position.in_long_line = not ended
+        elif ended or (len(line) <= MAX_LINE_BYTES and is_whole(line)):
+            position.offset += len(line)
+            yield line
+        elif len(line) > MAX_LINE_BYTES:
+            position.offset += len(line)
+            position.in_long_line = True
+            del line
+            yield TOO_LONG
+        else:
+            return
+
+
+def _compressed_lines(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[bytes]:
+    import zstandard
+
+    limit = max(file.seek(0, io.SEEK_END) * MAX_EXPANSION, 1 << 20)
+    file.seek(0)
+    stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
+    try:
+        yield from _lines(io.BufferedReader(stream), position, is_whole, limit)  # type: ignore[type-var]
+    except zstandard.ZstdError as error:
+        raise UnreadableError(str(error)) from None
+    if position.offset >= limit:
+        raise UnreadableError(f"expands to more than {MAX_EXPANSION} times its size")
+
+
+def _checksum(file: BinaryIO, offset: int) -> int:
+    size = min(offset, CHECKED_BYTES)
+    file.seek(0)
+    head = file.read(size)
+    file.seek(offset - size)
+    return xxh3_64_intdigest(head + file.read(size))

@@ -1,0 +1,77 @@
+"""What the file system says about a file."""
+
+import ctypes
+import os
+import stat
+import struct
+import sys
+from functools import cache
+from typing import BinaryIO, NamedTuple
+
+SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+
+
+class UnreadableError(Exception):
+    """The file is there, but its content cannot be used now."""
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file may have something new."""
+
+    inode: int = 0
+    size: int = 0
+    modified_ns: int = 0
+    mode: int = 0
+
+    @property
+    def modified(self) -> float:
+        return self.modified_ns / 1e9
+
+
+def stamp_of(path: str) -> Stamp:
+    info = os.stat(path)
+    size, modified = info.st_size, info.st_mtime_ns
+    # A database in WAL mode changes only this neighbour. An empty one comes and goes with its readers.
+    if path.endswith(SQLITE_SUFFIXES):
+        try:
+            wal = os.stat(path + "-wal")
+        except FileNotFoundError:
+            pass
+        else:
+            if wal.st_size:
+                size, modified = size + wal.st_size, max(modified, wal.st_mtime_ns)
+    return Stamp(info.st_ino % 2**63, size, modified, info.st_mode)
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Opens read-only. A FIFO would block for ever, so anything but a regular file is refused."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise UnreadableError("not a regular file")
+    return open(path, "rb", buffering=1 << 17)
+
+
+def created(path: str) -> float:
+    """When the file was made; on a file system that does not know, when it last changed."""
+    try:
+        info = os.stat(path)
+    except OSError:
+        return 0
+    if sys.platform == "linux":
+        return _statx_birth(path) or info.st_mtime
+    else:
+        return float(getattr(info, "st_birthtime", info.st_ctime))
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def _statx_birth(path: str) -> float:
+    # On Linux, os.stat leaves out the birth time. The layout is struct statx, in statx(2).
+    at_cwd, birth_mask, birth_offset = -100, 0x800, 80
+    result = ctypes.create_string_buffer(256)
+    if not hasattr(_libc(), "statx") or _libc().statx(at_cwd, os.fsencode(path), 0, birth_mask, result):
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", result, birth_offset)
+    return float(seconds + nanoseconds / 1e9)
