@@ -1,0 +1,89 @@
+"""The Agent Trajectory Interchange Format: one JSON document of steps. Devin's transcripts are ATIF."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    add_tools,
+    count,
+    session_of,
+    table,
+    tables,
+    text,
+    when,
+)
+from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json
+from otel_overthink.core.names import label
+from otel_overthink.core.records import Reply, Session, Turn, key_of
+
+NAME = "atif"
+_DISPLAY_NAME = re.compile(r"(.+) (minimal|low|medium|high|xhigh|max)", re.IGNORECASE)
+
+
+class Trajectory(DocumentReader):
+    name = NAME
+
+    fallback_id: str = ""
+    previous: float = 0
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        # Harbor calls every file trajectory.json, so the name alone is no identity.
+        return cls(label(f"{path.stem}-{key_of(str(path)) % 16**8:08x}"))
+
+    @staticmethod
+    def recognises(document: Json) -> bool:
+        return text(document.get("schema_version")).startswith("ATIF")
+
+    def records(self, document: Json) -> Iterator[Json]:
+        own_id = label(document.get("session_id") or document.get("trajectory_id")) or self.fallback_id
+        if text(table(document.get("agent")).get("name")).lower() == "devin":
+            return self._steps(document, Session("devin", own_id, fallback=True))
+        return self._steps(document, Session(NAME, own_id))
+
+    def _steps(self, trajectory: Json, session: Session) -> Iterator[Json]:
+        model = table(trajectory.get("agent")).get("model_name")
+        for step in trajectory["steps"]:
+            yield {"session": session, "model": model, "step": step}
+        for number, child in enumerate(tables(trajectory.get("subagent_trajectories"))):
+            own_id = f"{session.id}/{label(child.get('trajectory_id')) or number}"
+            yield from self._steps(
+                child, replace(session_of(session.agent, own_id, parent=session.id), fallback=session.fallback)
+            )
+
+    def read(self, record: Json) -> Found:
+        session, step = record["session"], record["step"]
+        if step.get("is_copied_context"):
+            return
+        old = table(step.get("metadata"))
+        at = when(step.get("timestamp") or old.get("created_at"))
+        start, self.previous = self.previous, at
+        # Step ids restart after a compaction.
+        key = key_of(f"atif/{session.id}/{step['step_id']}/{at or text(step.get('reasoning_content'))}")
+        if step.get("source") == "user" or old.get("is_user_input"):
+            if not session.parent_id:
+                yield Turn(session, key, at)
+        elif step.get("source") == "agent":
+            shown = label(step.get("model_name") or record["model"])
+            match = _DISPLAY_NAME.fullmatch(shown)
+            shown, effort = (match[1], match[2].lower()) if match else (shown, label(step.get("reasoning_effort")))
+            model = label(table(step.get("extra")).get("generation_model") or old.get("generation_model")) or shown
+            reply = Reply(session, key, model, start, at, effort)
+            metrics = table(step.get("metrics") or old.get("metrics"))
+            reply.output_tokens = count(metrics.get("completion_tokens") or metrics.get("output_tokens"))
+            reply.reported_tokens = count(table(metrics.get("extra")).get("reasoning_tokens"))
+            add_thinking(reply, step.get("reasoning_content"))
+            for part in tables(step.get("message")) or [{"text": step.get("message")}]:
+                add_answer(reply, part.get("text"))
+            add_tools(reply, (call.get("function_name") for call in tables(step.get("tool_calls"))))
+            reply.stop = "tool" if reply.tools else "stop"
+            yield reply
+
+
+AGENT = Agent(NAME, (Trajectory,), list, reasoning="text")

@@ -1,0 +1,140 @@
+"""GitHub Copilot CLI: one event on each line. Sub-agents share their parent's file."""
+
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    count,
+    session_of,
+    stop_of,
+    table,
+    tables,
+    text,
+    when,
+)
+from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
+from otel_overthink.core.names import label
+from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.core.trouble import error_cause
+
+NAME = "copilot"
+_FAMILIES = ("session.", "user.", "assistant.", "tool.", "hook.", "model.", "subagent.", "permission.", "system.")
+
+
+class Lane(Struct, omit_defaults=True):
+    """The state of the main agent, or of one sub-agent."""
+
+    session: Session
+    model: str = ""
+    effort: str = ""
+    requested: float = 0
+    # A usage record comes before its message. If no message follows, it is all that is left of the reply.
+    usage: Reply | None = None
+
+
+class CopilotLog(LineReader):
+    name = NAME
+
+    session: Session = NO_SESSION
+    started: float = 0
+    lanes: dict[str, Lane] = {}
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        return cls(session_of(NAME, path.parent.name or path.stem))
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return text(record.get("type")).startswith(_FAMILIES) and "data" in record and "id" in record
+
+    def read(self, record: Json) -> Found:
+        kind, data, at = record.get("type"), table(record.get("data")), when(record.get("timestamp"))
+        if kind == "session.start":
+            self.session = session_of(NAME, data["sessionId"], table(data.get("context")).get("cwd"))
+            self.started, self.lanes = at, {}
+        lane = self._lane(label(record.get("agentId")))
+        if kind in ("session.start", "session.resume", "session.model_change"):
+            lane.model = label(data.get("newModel") or data.get("selectedModel")) or lane.model
+            lane.effort = label(data.get("reasoningEffort", lane.effort))
+        if 0 < at < self.started:  # a fork's copy of its history
+            return
+        if kind == "assistant.message":
+            yield self._message(lane, record, at)
+        elif kind in ("session.usage_record", "assistant.turn_end", "session.shutdown") and lane.usage:
+            yield lane.usage
+            lane.usage = None
+        if kind == "session.usage_record":
+            lane.usage = self._usage(lane, record, at)
+        elif kind == "assistant.turn_start":
+            lane.requested = at
+        elif kind == "user.message" and not lane.session.parent_id and not data.get("source"):
+            yield Turn(lane.session, self._key(lane, record["id"]), at)
+        elif kind == "session.error":
+            failed = self._reply(lane, record["id"], at)
+            failed.stop, failed.error = "error", error_cause(data.get("message"), data.get("statusCode"))
+            yield failed
+
+    def _lane(self, agent_id: str) -> Lane:
+        if agent_id not in self.lanes:
+            own = session_of(NAME, agent_id, self.session.folder, parent=self.session.id) if agent_id else self.session
+            self.lanes[agent_id] = Lane(own, self.lanes[""].model if "" in self.lanes else "")
+        return self.lanes[agent_id]
+
+    def _key(self, lane: Lane, event: object) -> int:
+        return key_of(f"copilot/{lane.session.id}/{event}")
+
+    def _reply(self, lane: Lane, event: object, at: float) -> Reply:
+        return Reply(lane.session, self._key(lane, event), lane.model, lane.requested, at, lane.effort)
+
+    def _call(self, lane: Lane, record: Json, call_id: object, at: float) -> Reply:
+        # One call can be split over several messages. Some providers give every call the same id.
+        return self._reply(lane, f"{call_id}/{lane.requested}" if call_id and lane.requested else record["id"], at)
+
+    def _usage(self, lane: Lane, record: Json, at: float) -> Reply:
+        usage = record["data"]["usage"]
+        reply = self._call(lane, record, usage.get("apiCallId"), at)
+        reply.model = label(usage.get("model")) or lane.model
+        reply.effort = label(usage.get("reasoningEffort")) or lane.effort
+        reply.reported_tokens = count(usage.get("reasoningTokens"))
+        reply.output_tokens = count(usage.get("outputTokens"))
+        reply.stop = stop_of(usage.get("finishReason"))
+        return reply
+
+    def _message(self, lane: Lane, record: Json, at: float) -> Reply:
+        data = record["data"]
+        reply = lane.usage or self._call(lane, record, data.get("apiCallId"), at)
+        lane.usage, reply.end = None, at
+        reply.model = label(data.get("model")) or reply.model
+        reply.output_tokens = reply.output_tokens or count(data.get("outputTokens"))
+        for index, (thinking, sealed) in enumerate(_reasoning(data)):
+            add_thinking(reply, thinking, sealed=sealed, key=key_of(f"{record['id']}/{index}"))
+        add_answer(reply, data.get("content"))
+        for index, call in enumerate(tables(data.get("toolRequests"))):
+            reply.tools[key_of(f"{record['id']}/{index}")] = label(call.get("name"))
+        reply.stop = reply.stop or ("tool" if reply.tools else "stop")
+        return reply
+
+
+def _reasoning(data: Json) -> list[tuple[str, bool]]:
+    """Each block's text, and whether it is sealed. `reasoningText` is the same text, joined."""
+    separate = table(data.get("reasoningBlocks"))
+    blocks = [
+        (text(part.get("thinking")) or "\n\n".join(text(s.get("text")) for s in tables(part.get("summary"))), True)
+        for part in tables(separate.get("orderedBlocks") or separate.get("blocks"))
+        if part.get("type") in ("thinking", "redacted_thinking", "reasoning")
+    ]
+    joined = text(data.get("reasoningText"))
+    if any(thinking for thinking, _ in blocks) or (blocks and not joined):
+        return blocks
+    return [(joined, bool(data.get("reasoningOpaque")))]
+
+
+def _places() -> list[Place]:
+    return [Place(folder_from("COPILOT_HOME", "~/.copilot") / "session-state", "events.jsonl", CopilotLog, depth=1)]
+
+
+AGENT = Agent(NAME, (CopilotLog,), _places, reasoning="text and tokens")

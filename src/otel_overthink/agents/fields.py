@@ -1,0 +1,90 @@
+"""Reads single values from a log. A value of the wrong type gives an empty one, so the rest of its record counts."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from otel_overthink.core.names import label
+from otel_overthink.core.records import Block, Reply, Session, Stop
+
+MAX_COUNT = 10**9
+MAX_TIME = 9e9  # nanoseconds since the epoch still fit 64 bits
+_OPEN, _CLOSE = "<think>", "</think>"
+_STOPS: dict[Stop, str] = {
+    "stop": "stop end_turn stop_sequence completed",
+    "tool": "toolUse tool_use tool_call tool_calls tool-calls function_call",
+    "length": "length max_tokens max_output_tokens",
+    "error": "error",
+    "aborted": "aborted",
+}
+_STOP_BY_WORD = {word: stop for stop, words in _STOPS.items() for word in words.split()}
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if type(value) is dict else {}
+
+
+def tables(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def text(value: object) -> str:
+    return value if type(value) is str else ""
+
+
+def count(value: object) -> int:
+    if type(value) is int:
+        return value if 0 < value < MAX_COUNT else 0
+    return int(value) if type(value) is float and 0 < value < MAX_COUNT else 0
+
+
+def when(value: object) -> float:
+    """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
+    if type(value) is str:
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            return 0
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    elif (type(value) is int or type(value) is float) and 0 < value < MAX_TIME * 1000:
+        seconds = value / 1000 if value > MAX_TIME else value
+    else:
+        return 0
+    return seconds if 0 < seconds < MAX_TIME else 0
+
+
+def stop_of(reason: object) -> Stop:
+    return _STOP_BY_WORD.get(reason, "") if type(reason) is str else ""
+
+
+def session_of(agent: str, own_id: object, folder: object = None, *, parent: object = None) -> Session:
+    if not (name := label(own_id)):
+        raise ValueError("a session needs an id")
+    return Session(agent, name, label(parent) or None, label(folder, limit=1000))
+
+
+def add_thinking(
+    reply: Reply, thinking: object, *, sealed: object = False, key: int | None = None, start: float = 0, end: float = 0
+) -> None:
+    """Add a block. Blank text is none, unless something `sealed` (a signature, a cipher) proves hidden reasoning."""
+    if key is None:
+        key = len(reply.blocks)
+    if type(thinking) is str and thinking and not thinking.isspace():
+        reply.blocks.append(Block(key, len(thinking), start, end, thinking))
+    elif sealed:
+        reply.blocks.append(Block(key, 0, start, end))
+
+
+def add_answer(reply: Reply, answer: object, *, key: int = -1) -> None:
+    """Note a reply's ordinary text. A <think> that opens it is a block, even if it was cut off before closing."""
+    if type(answer) is not str or not (answer := answer.lstrip()):
+        return
+    if not reply.answered and answer.startswith(_OPEN):
+        thinking, _, answer = answer[len(_OPEN) :].partition(_CLOSE)
+        add_thinking(reply, thinking, key=key)
+    reply.answered = reply.answered or bool(answer.strip())
+
+
+def add_tools(reply: Reply, names: Iterable[object]) -> None:
+    for name in names:
+        reply.tools[len(reply.tools)] = label(name)

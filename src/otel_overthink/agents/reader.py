@@ -1,0 +1,94 @@
+"""What a module in this package provides: an `Agent`, and a reader for each of its formats."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from msgspec import Struct
+
+from otel_overthink.core.records import Reply, Turn
+
+Json = dict[str, Any]
+Found = Iterable[Reply | Turn]
+
+
+class Reader(Struct, omit_defaults=True):
+    """Turns one log's records into replies and turns.
+
+    A subclass's fields are all that it remembers. The store saves them with the position in the log, so they
+    need defaults, keep their names between releases, and never hold text.
+
+    `read` may trust a record's shape: an exception costs that record alone, and is counted.
+    """
+
+    name: ClassVar[str]  # stored, so it never changes
+    # A fork copies records without marking them, so a folder's older files must be read first.
+    unmarked_copies: ClassVar[bool] = False
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        """A reader for the top of a log. `earlier` is the reader that it had before it was rewritten."""
+        return cls()
+
+    def read(self, record: Json) -> Found:
+        raise NotImplementedError
+
+
+class LineReader(Reader):
+    """For a file with one JSON record on each line."""
+
+    # A quick test for lines that cannot matter, to save parsing them. It may miss some, but must never be wrong.
+    skips: ClassVar[Callable[[bytes], bool] | None] = None
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        """Whether the record is of this format and no other."""
+        raise NotImplementedError
+
+
+class DocumentReader(Reader):
+    """For one JSON document, which is read whole after each change."""
+
+    @staticmethod
+    def recognises(document: Json) -> bool:
+        raise NotImplementedError
+
+    def records(self, document: Json) -> Iterable[Json]:
+        raise NotImplementedError
+
+
+class TableReader(Reader):
+    """For a SQLite database."""
+
+    tables: ClassVar[frozenset[str]]  # these identify the format, and no other can be read
+
+    def fetch(self, db: sqlite3.Connection) -> tuple[list[Json], bool]:
+        """The next rows that may be new, and whether more are waiting."""
+        raise NotImplementedError
+
+
+class Place(NamedTuple):
+    """Where an agent usually writes."""
+
+    folder: Path
+    pattern: str  # for the file's name
+    reader: type[Reader]
+    depth: int = 0
+
+
+class Agent(NamedTuple):
+    name: str
+    readers: tuple[type[Reader], ...]
+    places: Callable[[], Iterable[Place]]
+    reasoning: str  # what its logs hold by default
+    setting: str = ""  # what makes the reasoning readable
+
+
+def folder_from(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def data_home() -> Path:
+    return folder_from("XDG_DATA_HOME", "~/.local/share")

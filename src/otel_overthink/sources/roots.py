@@ -1,0 +1,57 @@
+"""Where to look for logs."""
+
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from msgspec import Struct
+
+from otel_overthink.agents import AGENTS, READERS
+from otel_overthink.agents.reader import DocumentReader, TableReader
+from otel_overthink.core.config import Config
+from otel_overthink.tail.files import SQLITE_SUFFIXES, created
+
+GIVEN_PATH = "path"  # stands for the agent of a PATH, until its format is known
+MAX_DEPTH = 16
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".log", ".zst", *SQLITE_SUFFIXES)
+# Agents keep these beside their logs. They are not opened, even to tell their format.
+_SECRETS = ("auth.json", "*credentials*", "oauth*.json", "mcp*.json", "models.json", "settings.json", "config.json")
+
+
+class Root(Struct, frozen=True):
+    """A file or folder to read: an agent's usual place, or a PATH."""
+
+    path: str
+    agent: str = GIVEN_PATH
+    reader: str = ""  # told from each file's content if empty
+    pattern: str = ""
+    depth: int = MAX_DEPTH
+
+    def wants(self, path: str) -> bool:
+        name = os.path.basename(path)
+        if self.pattern:
+            return fnmatch(name, self.pattern)
+        return name.lower().endswith(_LOG_SUFFIXES) and not any(fnmatch(name, secret) for secret in _SECRETS)
+
+
+def usual_roots() -> list[Root]:
+    roots = []
+    for agent in AGENTS:
+        for place in agent.places():
+            # A single file is a root of its own, so that nothing else in its folder is listed or watched.
+            single = "*" not in place.pattern and not place.depth
+            path = os.path.realpath(place.folder / place.pattern if single else place.folder)
+            roots.append(Root(path, agent.name, place.reader.name, place.pattern, place.depth))
+    return roots
+
+
+def roots_for(paths: Sequence[Path], config: Config) -> list[Root]:
+    given = [Root(os.path.realpath(path)) for path in paths or config.paths]
+    return given if paths else usual_roots() + given
+
+
+def reading_order(path: str, reader: str) -> tuple[int, float, str]:
+    """The first file to hold a record owns it: databases before their exports, then the oldest first."""
+    kind = READERS.get(reader, object)
+    return (0 if issubclass(kind, TableReader) else 2 if issubclass(kind, DocumentReader) else 1, created(path), path)

@@ -1,0 +1,38 @@
+"""Worker processes for reading many logs at once."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor
+
+# Below this, starting processes costs more than it saves.
+WORTH_WORKERS_BYTES = 24 << 20
+MAX_WORKERS = 32
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return min(len(os.sched_getaffinity(0)), MAX_WORKERS)
+    else:
+        return min(os.cpu_count() or 1, MAX_WORKERS)
+
+
+def start_workers(count: int) -> ProcessPoolExecutor:
+    # Forking is quicker, but safe only while this process has one thread.
+    method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+    return ProcessPoolExecutor(count, multiprocessing.get_context(method), initializer=_prepare)
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
