@@ -20,14 +20,8 @@ _STREAM_EVENTS = ("message_start", "message_update", "message_end", "tool_execut
 _TOOL_RESULT = re.compile(rb'\{[^{]{0,200}"message":\{"role":"toolResult",').match
 
 
-def _is_plain_tool_result(line: bytes) -> bool:
-    # A tool result can hold a sub-agent's replies.
-    return _TOOL_RESULT(line) is not None and b'"assistant"' not in line
-
-
 class PiLog(LineReader):
     name = NAME
-    skips = staticmethod(_is_plain_tool_result)
 
     session: Session = NO_SESSION
     forked_at: float = 0
@@ -40,6 +34,11 @@ class PiLog(LineReader):
     def begin(cls, path: Path, earlier: Self | None) -> Self:
         from_name = session_of(NAME, path.stem.partition("_")[2] or path.stem)
         return cls(from_name, without_ids_until=earlier.without_ids_until if earlier else 0)
+
+    @staticmethod
+    def skips(line: bytes) -> bool:
+        # A tool result can hold a sub-agent's replies.
+        return _TOOL_RESULT(line) is not None and b'"assistant"' not in line
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -39,8 +39,10 @@ class Reader(Struct, omit_defaults=True):
 class LineReader(Reader):
     """For a file with one JSON record on each line."""
 
-    # A quick test for lines that cannot matter, to save parsing them. It may miss some, but must never be wrong.
-    skips: ClassVar[Callable[[bytes], bool] | None] = None
+    @staticmethod
+    def skips(line: bytes) -> bool:
+        """A quick test for lines that cannot matter, to save parsing them. It may miss some, but is never wrong."""
+        return False
 
     @staticmethod
     def recognises(record: Json) -> bool:

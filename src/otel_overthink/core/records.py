@@ -16,6 +16,7 @@ from otel_overthink.core.names import project_name
 
 Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
 CHARS_PER_TOKEN = 4
+OWN_SCOPE = "otel_overthink"  # marks our spans, in case they come back to us
 
 
 def key_of(identity: str) -> int:

@@ -79,7 +79,7 @@ class Reading:
             position, skips, loads = self._position, kind.skips, orjson.loads
             began = position.offset
             for line in new_lines(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
-                if skips and skips(line):
+                if skips(line):
                     continue
                 try:
                     record = loads(line)

@@ -16,8 +16,7 @@ MAX_WORKERS = 32
 def usable_cores() -> int:
     if sys.platform == "linux":
         return min(len(os.sched_getaffinity(0)), MAX_WORKERS)
-    else:
-        return min(os.cpu_count() or 1, MAX_WORKERS)
+    return min(os.cpu_count() or 1, MAX_WORKERS)
 
 
 def start_workers(count: int) -> ProcessPoolExecutor:

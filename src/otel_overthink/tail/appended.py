@@ -84,7 +84,7 @@ def _compressed_lines(file: BinaryIO, position: Position, is_whole: Callable[[by
     file.seek(0)
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
     try:
-        yield from _lines(io.BufferedReader(stream), position, is_whole, limit)  # type: ignore[type-var]
+        yield from _lines(io.BufferedReader(stream), position, is_whole, limit)
     except zstandard.ZstdError as error:
         raise UnreadableError(str(error)) from None
     if position.offset >= limit:

@@ -58,8 +58,7 @@ def created(path: str) -> float:
         return 0
     if sys.platform == "linux":
         return _statx_birth(path) or info.st_mtime
-    else:
-        return float(getattr(info, "st_birthtime", info.st_ctime))
+    return float(getattr(info, "st_birthtime", info.st_ctime))
 
 
 @cache

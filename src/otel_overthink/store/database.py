@@ -1,0 +1,157 @@
+"""Opens the store: private, versioned, and for one collector at a time."""
+
+import logging
+import os
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from otel_overthink.core.errors import UserError
+
+log = logging.getLogger(__name__)
+Db = sqlite3.Connection
+FILE_NAME = "store.db"
+APPLICATION_ID = int.from_bytes(b"othk")
+# Entry N brings a store from version N to N + 1.
+MIGRATIONS = (files(__package__).joinpath("schema.sql").read_text(encoding="utf-8"),)
+VERSION = len(MIGRATIONS)
+
+
+class StoreError(Exception):
+    """The store cannot be used at the moment. Nothing of the transaction was kept."""
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.path = folder, folder / FILE_NAME
+        self.damaged = False
+        self.writable = True
+        self._writing = threading.Lock()
+        self._only_one = FileLock(folder / "lock", mode=0o600, thread_local=False)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._only_one.acquire(timeout=0)
+            try:
+                self._db = self._open()
+            except sqlite3.DatabaseError as error:
+                if not _means_damage(error):
+                    raise
+                self._db = self._start_afresh()
+        except Timeout:
+            raise UserError(
+                f"another collector is already running on the store in {folder}; stop it, or pass another --state-dir"
+            ) from None
+        except (OSError, sqlite3.Error, UserError) as error:
+            self._only_one.release()
+            raise error if isinstance(error, UserError) else UserError(f"cannot open {self.path}: {error}") from None
+
+    def close(self) -> None:
+        with self._writing:
+            self._db.close()
+        self._only_one.release()
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        with self._writing, self._translating():
+            try:
+                with self._db:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    changes = self._db.total_changes
+                    yield self._db
+            except sqlite3.OperationalError:
+                self.writable = False
+                raise
+            self.writable = self.writable or self._db.total_changes > changes
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        """A consistent view that never waits for the writer."""
+        with self._translating(), closing(open_read_only(self.path)) as db:
+            yield db
+
+    def rebuild(self) -> None:
+        with self._writing, self._translating():
+            self._db.close()
+            self._db = self._start_afresh()
+            self.damaged = False
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
+            self.damaged = self.damaged or _means_damage(error)
+            raise StoreError(f"{self.path}: {error}") from error
+
+    def _open(self) -> Db:
+        os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        with closing(open_read_only(self.path)) as db:
+            version = check_version(db, self.path)
+        db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+        try:
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000;"
+                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 16000000"
+            )
+            if version < VERSION:
+                db.executescript(f"BEGIN; {''.join(MIGRATIONS[version:])}")
+                db.execute(f"PRAGMA user_version = {VERSION}")
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                if not version:
+                    set_meta(db, "created", time.time())
+                    set_meta(db, "id", secrets.token_hex(3))
+                db.commit()
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+
+    def _start_afresh(self) -> Db:
+        aside = f"{self.path}.damaged-{time.strftime('%Y%m%dT%H%M%S')}-{secrets.token_hex(2)}"
+        for suffix in ("-wal", "-shm", ""):
+            if os.path.exists(f"{self.path}{suffix}"):
+                os.rename(f"{self.path}{suffix}", aside + suffix)
+        log.warning("the store was damaged; it is kept as %s, and a new one is built from the logs", aside)
+        return self._open()
+
+
+def open_read_only(path: Path) -> Db:
+    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+    db.execute("BEGIN")
+    return db
+
+
+def check_version(db: Db, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise UserError(
+            f"{path} is from a newer otel-overthink (store version {version}; this one reads up to {VERSION}). "
+            "It is untouched: upgrade, or pass another --state-dir"
+        )
+    has_tables = db.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if has_tables and db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise UserError(f"{path} belongs to another program; pass another --state-dir")
+    return version
+
+
+def _means_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, msgspec.DecodeError)
+
+
+def get_meta(db: Db, name: str, default: Any = None) -> Any:
+    row = db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else default
+
+
+def set_meta(db: Db, name: str, value: object) -> None:
+    db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))

@@ -1,0 +1,179 @@
+"""Counts records into the store, each once. One Ledger serves one transaction."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import orjson
+
+from otel_overthink.core import metrics
+from otel_overthink.core.config import Config
+from otel_overthink.core.records import NO_SESSION, Record, Reply, Session, Skipped, Turn, key_of
+from otel_overthink.core.tally import Tally
+from otel_overthink.store import deliveries
+from otel_overthink.store.account import Account
+from otel_overthink.store.database import Db, Store
+from otel_overthink.store.state import (
+    SessionState,
+    TurnState,
+    decode_reply,
+    encode,
+    load_session,
+    load_turn,
+    save_turn,
+    session_key,
+)
+from otel_overthink.store.totals import Totals
+
+# The lines of one reply can arrive a moment apart.
+SETTLE_SECONDS = 0.5
+CLOCK_SKEW_SECONDS = 300
+
+
+class Terms(NamedTuple):
+    """How this run treats what it counts."""
+
+    config: Config
+    targets: Sequence[str] = ()  # where pings go
+    export_since: float | None = None  # None while spans are off
+    on_ping: Callable[[], None] = lambda: None
+
+
+class Ledger:
+    def __init__(self, db: Db, terms: Terms, now: float) -> None:
+        self.db, self.terms, self.now = db, terms, now
+        self.totals = Totals(db)
+        self.pinged = False
+        self._accounts: dict[int, Account] = {}
+        self._turns: dict[int, TurnState] = {}
+        self._new_keys: dict[int, int | None] = {}
+        self._new_replies: dict[int, tuple[int, int, bytes]] = {}
+        row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'replies'").fetchone()
+        self._last_reply: int = row[0] if row else 0
+
+    def add(self, records: Sequence[Record], *, history_before: float | None = None) -> None:
+        """Count a log's records in order. In a catch-up, pass the time at which its place was first watched."""
+        live_from, live_until = self.now - self.terms.config.active_seconds, math.inf
+        if history_before is not None:
+            live_from, live_until = max(live_from, history_before), self.now + CLOCK_SKEW_SECONDS
+        stored, new = self.seen([record.key for record in records]), self._new_keys
+        session = account = None
+        for record in records:
+            key = record.key
+            is_new = key not in stored and key not in new
+            if isinstance(record, Skipped):
+                if is_new:
+                    new[key] = None
+                    self.totals.add(metrics.SKIPPED, (record.agent, record.reason))
+                continue
+            if record.session != session or account is None:
+                session, account = record.session, self.account(record.session)
+            live = live_from <= record.end <= live_until
+            if not is_new:
+                if isinstance(record, Reply) and (reply_id := stored.get(key) or new.get(key)):
+                    self._revise(account, reply_id, record, live)
+            elif account.tally.admits(record):
+                account.note(record.start, record.end, live=live)
+                if isinstance(record, Turn):
+                    new[key] = None
+                    self._begin_turn(account, key, record.start)
+                    account.tally.user_turns += 1
+                else:
+                    account.count(record)
+                    turn = self.turn(account.state.turn) or self._begin_turn(account, key_of(f"{key}"), record.start)
+                    new[key] = self.keep(record, account.state.turn, turn, live)
+
+    def seen(self, keys: list[int]) -> dict[int, int | None]:
+        """Those of the keys that earlier transactions counted, each with its reply's id."""
+        query = "SELECT seen.key, reply FROM json_each(?) AS wanted CROSS JOIN seen ON seen.key = wanted.value"
+        return dict(self.db.execute(query, (orjson.dumps(keys).decode(),)))
+
+    def claim(self, key: int) -> bool:
+        """True the first time that a key is claimed."""
+        return self.db.execute("INSERT OR IGNORE INTO seen VALUES (?, NULL)", (key,)).rowcount > 0
+
+    def account(self, session: Session) -> Account:
+        key = session_key(session.agent, session.id)
+        if key not in self._accounts:
+            state = load_session(self.db, key) or SessionState(Tally(session))
+            self._accounts[key] = Account(key, state, self.terms.config, self.now)
+        return self._accounts[key]
+
+    def turn(self, key: int) -> TurnState | None:
+        """The turn, which will be saved and settled again. None if it is unknown or was pruned."""
+        if (turn := self._turns.get(key)) is None and (turn := load_turn(self.db, key)):
+            self._turns[key] = turn
+        return turn
+
+    def open_turn(self, key: int, account: Account, role: str, start: float) -> TurnState:
+        turn = self._turns[key] = TurnState(account.key, role, start, start)
+        return turn
+
+    def keep(self, reply: Reply, turn_key: int, turn: TurnState, live: bool, *, export: bool = True) -> int:
+        """Store a counted reply in a turn, and return its id."""
+        reply_id = self._last_reply = self._last_reply + 1
+        if reply.end > turn.end:
+            turn.end = reply.end
+        if live:
+            turn.live = True
+        since = self.terms.export_since
+        if since is not None and export and not turn.export_from and (live or since <= reply.end <= self.now):
+            turn.export_from = reply_id
+        reply.session = NO_SESSION
+        self._new_replies[reply_id] = (reply_id, turn_key, encode(reply))
+        return reply_id
+
+    def save(self) -> None:
+        db = self.db
+        db.executemany("INSERT INTO seen VALUES (?, ?)", sorted(self._new_keys.items()))
+        db.executemany("INSERT INTO replies VALUES (?, ?, ?)", self._new_replies.values())
+        for key, turn in self._turns.items():
+            turn.changed = self.now if turn.live else 0
+            save_turn(db, key, turn, self.now + SETTLE_SECONDS if turn.live else self.now)
+        for key, account in self._accounts.items():
+            if account.changed:
+                account.close(self.totals)
+                row = (key, account.tally.session.agent, account.state.last_at, encode(account.state))
+                db.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)", row)
+                for ping in account.pings:
+                    deliveries.queue(db, ping, self.terms.targets)
+                    self.pinged = True
+        self.totals.save()
+
+    def _begin_turn(self, account: Account, key: int, start: float) -> TurnState:
+        if previous := self.turn(account.state.turn):
+            previous.over = True
+        account.state.turn = key
+        return self.open_turn(key, account, account.tally.session.agent, start)
+
+    def _revise(self, account: Account, reply_id: int, report: Reply, live: bool) -> None:
+        query = "SELECT id, turn, body FROM replies WHERE id = ?"
+        if not (row := self._new_replies.get(reply_id) or self.db.execute(query, (reply_id,)).fetchone()):
+            return  # pruned
+        _, turn_key, body = row
+        before = decode_reply(body)
+        after = before.merged(report)
+        if after == before:
+            return
+        turn = self._turns.get(turn_key) or load_turn(self.db, turn_key)
+        if not turn or turn.session != account.key:
+            return  # a copy in another session
+        self._turns[turn_key] = turn
+        turn.end = max(turn.end, after.end)
+        account.note(after.start, after.end, live=live)
+        account.count(after, before)
+        if reply_id in self._new_replies:
+            self._new_replies[reply_id] = (reply_id, turn_key, encode(after))
+        else:
+            self.db.execute("UPDATE replies SET body = ? WHERE id = ?", (encode(after), reply_id))
+
+
+@contextmanager
+def counting(store: Store, terms: Terms, now: float) -> Iterator[Ledger]:
+    with store.write() as db:
+        ledger = Ledger(db, terms, now)
+        yield ledger
+        ledger.save()
+    if ledger.pinged:
+        terms.on_ping()
