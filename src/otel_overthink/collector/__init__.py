@@ -1,0 +1,1 @@
+"""`run`: wires the logs to the store, and the store to everything that leaves it."""

@@ -1,0 +1,164 @@
+"""Keeps the store up with the logs. It has no thread or clock of its own: the caller calls `step`."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import msgspec
+
+from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job
+from otel_overthink.collector.health import SourceHealth
+from otel_overthink.collector.queue import ReadingQueue
+from otel_overthink.collector.readahead import ReadAhead
+from otel_overthink.core.names import label
+from otel_overthink.core.records import Skipped
+from otel_overthink.sources.detect import detect
+from otel_overthink.sources.reading import Checkpoint, explain
+from otel_overthink.sources.roots import Root
+from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
+from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints, save_checkpoint
+from otel_overthink.store.database import Store
+from otel_overthink.store.ledger import Terms, counting
+from otel_overthink.tail.files import UnreadableError
+from otel_overthink.tail.tree import Tree
+
+log = logging.getLogger(__name__)
+# Bounds on one transaction, and so on how long a live record waits behind history.
+STEP_SECONDS = 0.1
+STEP_RECORDS = 8_000
+LOOK_AHEAD_FILES = 400
+_decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
+
+
+class Follower:
+    def __init__(self, store: Store, terms: Terms, roots: Sequence[Root], now: float) -> None:
+        self.tree, self.queue, self.health = Tree(roots), ReadingQueue(), SourceHealth()
+        self.catching_up = True
+        self.read_bytes = 0
+        self._store, self._terms = store, terms
+        self._ahead = ReadAhead(terms.config.aliases)
+        self._vanished: list[str] = []
+        self._warned: set[str] = set()
+        self.tree.walk()
+        with store.write() as db:
+            self._watched_since = {root: first_watched(db, root.path, now) for root in roots}
+            stored = load_checkpoints(db)
+            forget_checkpoints(
+                db, [path for path in stored if path not in self.tree.files and not os.path.exists(path)]
+            )
+        self._checkpoints = {path: _decode_checkpoint(stored[path]) for path in self.tree.files if path in stored}
+        self._enqueue(self.tree.take_changed(), now)
+
+    def close(self) -> None:
+        self._ahead.stop()
+
+    def step(self, now: float) -> None:
+        """Reads all that just changed and some of the backlog, in one transaction.
+
+        After a StoreError this Follower is ahead of the store: close it and make another.
+        """
+        batches: list[tuple[str, Batch]] = []
+        for family in self._enqueue(self.tree.take_changed() + self.health.due_for_retry(), now):
+            limit = self.read_bytes + SLICE_BYTES
+            while self.read_bytes < limit and (path := self.queue.next_of(family)):
+                batches.append((path, self._read(path, now)))
+                if batches[-1][1].checkpoint.unfinished:
+                    break
+        self._read_backlog(batches, now)
+        if batches or self._vanished:
+            self._commit(batches, now)
+
+    def _enqueue(self, paths: list[str], now: float) -> list[str]:
+        """Returns the families with recent changes."""
+        urgent: dict[str, None] = {}
+        files, unread = self.tree.files, 0
+        for path in sorted(paths, key=lambda path: -files[path][1].modified_ns if path in files else 0):
+            self._ahead.discard(path)
+            if path not in files:
+                self.queue.remove(path)
+                self.health.forget(path)
+                self._checkpoints.pop(path, None)
+                self._vanished.append(path)
+            elif checkpoint := self._checkpoint_to_continue(path):
+                root, stamp = files[path]
+                recent = stamp.modified > now - self._terms.config.active_seconds
+                family = self.queue.add(path, root, checkpoint.reader, urgent=recent and not urgent)
+                unread += max(stamp.size - checkpoint.position.offset, 0)
+                if recent and unread < WORTH_WORKERS_BYTES:
+                    urgent[family] = None
+        if unread >= WORTH_WORKERS_BYTES:
+            self._ahead.start()
+        return list(urgent)
+
+    def _checkpoint_to_continue(self, path: str) -> Checkpoint | None:
+        """None if there is nothing to read."""
+        root, stamp = self.tree.files[path]
+        checkpoint = self._checkpoints.get(path)
+        if checkpoint and checkpoint.stamp == stamp and not checkpoint.unfinished:
+            self.health.note(path, root.agent, checkpoint, "", stamp.modified)
+            return None
+        if not checkpoint or checkpoint.stamp.inode not in (0, stamp.inode):
+            try:
+                reader = root.reader or detect(path)
+            except (OSError, UnreadableError) as error:
+                self.health.note(path, root.agent, None, explain(error), stamp.modified)
+                return None
+            if reader and (not checkpoint or checkpoint.reader != reader):
+                checkpoint = self._checkpoints[path] = Checkpoint(reader)
+            elif not checkpoint:
+                self.health.forget(path)
+        return checkpoint
+
+    def _read_backlog(self, batches: list[tuple[str, Batch]], now: float) -> None:
+        deadline, records = time.monotonic() + STEP_SECONDS, 0
+        self._order_ahead(now)
+        while self.queue and records < STEP_RECORDS and (left := deadline - time.monotonic()) > 0:
+            path = next(iter(self.queue))
+            if self._ahead.is_busy_with(path, patience=0 if batches else left):
+                break
+            batches.append((path, batch := self._read(path, now)))
+            records += len(batch.records)
+            if batch.checkpoint.unfinished and self._ahead.running:
+                break
+        if self.queue:
+            self._order_ahead(now)
+        else:
+            self._ahead.stop()
+
+    def _order_ahead(self, now: float) -> None:
+        def upcoming() -> Iterator[tuple[Job, int]]:
+            for path in islice(self.queue, LOOK_AHEAD_FILES):
+                checkpoint = self._checkpoints[path]
+                yield Job(path, checkpoint), self.tree.files[path][1].size - checkpoint.position.offset
+
+        if self._ahead.running:
+            self._ahead.order(upcoming(), self._examine_from(now))
+
+    def _examine_from(self, now: float) -> float:
+        since = self._terms.export_since
+        return min(now - self._terms.config.active_seconds, math.inf if since is None else since)
+
+    def _read(self, path: str, now: float) -> Batch:
+        batch = self._ahead.take(Job(path, self._checkpoints[path]), self._examine_from(now))
+        self._checkpoints[path] = batch.checkpoint
+        self.read_bytes += batch.bytes_read
+        if batch.problem or not batch.checkpoint.unfinished:
+            self.queue.remove(path)
+        root, stamp = self.tree.files[path]
+        self.health.note(path, root.agent, batch.checkpoint, batch.problem, stamp.modified)
+        if path not in self._warned and (bad := next((r for r in batch.records if type(r) is Skipped), None)):
+            self._warned.add(path)
+            log.warning("%s: skipped a record (%s)", label(path, limit=1000), bad.reason.replace("_", " "))
+        return batch
+
+    def _commit(self, batches: list[tuple[str, Batch]], now: float) -> None:
+        with counting(self._store, self._terms, now) as ledger:
+            forget_checkpoints(ledger.db, self._vanished)
+            for path, batch in batches:
+                root = self.tree.files[path][0]
+                ledger.add(batch.records, history_before=self._watched_since[root] if self.catching_up else None)
+                save_checkpoint(ledger.db, path, msgspec.msgpack.encode(batch.checkpoint))
+        self._vanished = []

@@ -1,0 +1,75 @@
+"""Which logs cannot be read or understood, and when to try them again."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from otel_overthink.agents import AGENT_OF_READER
+from otel_overthink.core.names import label
+from otel_overthink.export.snapshot import Source
+from otel_overthink.sources.reading import Checkpoint
+from otel_overthink.sources.roots import Root
+from otel_overthink.tail.tree import Tree
+
+log = logging.getLogger(__name__)
+MAX_RETRY_SECONDS = 300
+# A log that went bad long ago says nothing about its source today, and would hide a new failure.
+RECENT_SECONDS = 86_400
+STATES = ("ok", "unreadable", "unrecognised")
+
+
+class _Failure(NamedTuple):
+    attempts: int
+    retry_at: float
+
+
+class SourceHealth:
+    def __init__(self) -> None:
+        self._failures: dict[str, _Failure] = {}
+        self._states: dict[str, tuple[str, str]] = {}  # agent and state, by path
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._bad: dict[str, tuple[str, float]] = {}  # agent, and when it last mattered
+        self._roots_seen: set[Root] = set()
+
+    def note(self, path: str, agent: str, checkpoint: Checkpoint | None, problem: str, when: float) -> None:
+        state = "unreadable" if problem else "unrecognised" if checkpoint and checkpoint.drifted else "ok"
+        agent = AGENT_OF_READER[checkpoint.reader] if checkpoint and agent not in AGENT_OF_READER.values() else agent
+        attempts = self._failures[path].attempts + 1 if path in self._failures else 1
+        before = self._states.get(path, (agent, ""))[1]
+        mattered = time.time() if before == "ok" else max(when, self._bad.get(path, (agent, 0))[1])
+        self.forget(path)
+        self._states[path] = (agent, state)
+        self._counts[agent, state] += 1
+        if state != "ok":
+            self._bad[path] = (agent, mattered)
+        if problem:
+            self._failures[path] = _Failure(
+                attempts, time.monotonic() + min(2 ** min(attempts - 1, 10), MAX_RETRY_SECONDS)
+            )
+            if attempts == 2:  # once is usually a writer caught in the act
+                log.warning("cannot read %s: %s", label(path, limit=1000), problem)
+        elif state == "unrecognised" and before != state:
+            log.warning("%s: its last records make no sense; the format may have changed", label(path, limit=1000))
+
+    def forget(self, path: str) -> None:
+        if path in self._states:
+            self._counts[self._states.pop(path)] -= 1
+        self._failures.pop(path, None)
+        self._bad.pop(path, None)
+
+    def due_for_retry(self) -> list[str]:
+        now = time.monotonic()
+        return [path for path, failure in self._failures.items() if failure.retry_at <= now]
+
+    def sources(self, tree: Tree[Root], now: float) -> Mapping[str, Source]:
+        self._roots_seen |= tree.present
+        down = {root.agent for root in self._roots_seen - tree.present}
+        down |= {root.agent for root, _ in tree.unlistable.values()}
+        down |= {agent for agent, when in self._bad.values() if now - when < RECENT_SECONDS}
+        agents = {agent for agent, _ in self._counts} | {root.agent for root in self._roots_seen} | down
+        return {
+            agent: Source(agent not in down, {state: self._counts[agent, state] for state in STATES})
+            for agent in sorted(agents)
+        }

@@ -1,0 +1,69 @@
+"""Has worker processes read the logs that are next in line, while this process counts."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
+
+from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, read_batch, read_packed, unpack
+from otel_overthink.sources.workers import start_workers, usable_cores
+
+MAX_WORKERS = 4  # more cannot be kept busy by the one process that writes the store
+BUNDLES_AHEAD = 12
+BUNDLE_FILES = 64
+
+
+class ReadAhead:
+    def __init__(self, aliases: Mapping[str, str]) -> None:
+        self._aliases = aliases
+        self._pool: ProcessPoolExecutor | None = None
+        self._ordered: dict[str, tuple[Future[list[bytes]], int]] = {}
+
+    @property
+    def running(self) -> bool:
+        return self._pool is not None
+
+    def start(self) -> None:
+        if not self._pool and usable_cores() > 1:
+            self._pool = start_workers(min(usable_cores() - 1, MAX_WORKERS))
+
+    def stop(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool, self._ordered = None, {}
+
+    def order(self, upcoming: Iterable[tuple[Job, int]], examine_from: float) -> None:
+        """Takes jobs with their unread bytes, the most urgent first."""
+        room = BUNDLES_AHEAD - len({future for future, _ in self._ordered.values()})
+        bundle: list[Job] = []
+        size = 0
+        for job, unread in upcoming if room > 0 else ():
+            if job.path not in self._ordered:
+                bundle.append(job)
+                size += unread
+            if size >= SLICE_BYTES or len(bundle) >= BUNDLE_FILES:
+                self._submit(bundle, examine_from)
+                bundle, size, room = [], 0, room - 1
+                if not room:
+                    return
+        self._submit(bundle, examine_from)
+
+    def is_busy_with(self, path: str, *, patience: float) -> bool:
+        return path in self._ordered and not wait([self._ordered[path][0]], patience).done
+
+    def discard(self, path: str) -> None:
+        self._ordered.pop(path, None)
+
+    def take(self, job: Job, examine_from: float) -> Batch:
+        """Reads here and now, unless a worker has the result."""
+        future, index = self._ordered.pop(job.path, (None, 0))
+        if future and future.done() and not future.exception():
+            return unpack(future.result()[index])
+        return read_batch(job, self._aliases, examine_from)
+
+    def _submit(self, bundle: list[Job], examine_from: float) -> None:
+        if bundle and self._pool:
+            try:
+                future = self._pool.submit(read_packed, bundle, self._aliases, examine_from)
+            except (BrokenExecutor, OSError):
+                self.stop()
+            else:
+                self._ordered |= {job.path: (future, index) for index, job in enumerate(bundle)}

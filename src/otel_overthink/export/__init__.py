@@ -1,0 +1,1 @@
+"""What leaves the collector: Prometheus text, OTLP and notifications."""

@@ -1,0 +1,1 @@
+"""Tells a person: in the terminal, on the desktop, or through Apprise."""

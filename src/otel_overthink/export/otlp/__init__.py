@@ -1,0 +1,1 @@
+"""Spans and metrics over OTLP. Imported only when an endpoint is set."""

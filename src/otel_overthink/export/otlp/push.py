@@ -1,0 +1,122 @@
+"""The two loops that push spans and metrics. Neither can delay the reading of logs."""
+
+import logging
+import random
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+
+from otel_overthink import __version__
+from otel_overthink.core.config import APP
+from otel_overthink.core.rules import Rules
+from otel_overthink.export.otlp.endpoint import Endpoint, milliseconds
+from otel_overthink.export.otlp.metrics import metrics_of
+from otel_overthink.export.otlp.sender import Answer, sender_for
+from otel_overthink.export.otlp.spans import spans_of
+from otel_overthink.export.snapshot import Snapshot
+from otel_overthink.store import outbox
+from otel_overthink.store.database import Store, StoreError
+
+log = logging.getLogger(__name__)
+BATCH_ENTRIES = 256
+MAX_BACKOFF_SECONDS = 30
+MAX_RETRY_AFTER_SECONDS = 600
+
+
+def resource_for(store_id: str) -> Resource:
+    """The store's id keeps two machines with one host name apart. OTEL_RESOURCE_ATTRIBUTES overrides all of it."""
+    host = socket.gethostname()
+    own = {"service.name": APP, "service.version": __version__, "service.instance.id": f"{host}-{store_id}"}
+    return Resource(own | {"host.name": host}).merge(OTELResourceDetector().detect())
+
+
+class Pusher:
+    """Calls `push` for ever, waiting as long as it says or until woken."""
+
+    def __init__(self, endpoint: Endpoint, resource: Resource) -> None:
+        self.endpoint, self._resource = endpoint, resource
+        self._send = sender_for(endpoint)
+        self._wake = threading.Event()
+        self._failures = 0
+        self._last_complaint = ""
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=self.endpoint.signal, daemon=True).start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def push(self) -> float | None:
+        raise NotImplementedError
+
+    def _run(self) -> None:
+        while True:
+            self._wake.clear()
+            try:
+                pause = self.push()
+            except StoreError:
+                time.sleep(1)
+                continue
+            if self._failures and pause:
+                time.sleep(pause)
+            else:
+                self._wake.wait(pause)
+
+    def _pause_after(self, answer: Answer) -> float:
+        if answer.why != self._last_complaint:
+            self._last_complaint = answer.why
+            action = "will retry" if answer.outcome == "retry" else "refused"
+            state = f"{answer.why}, {action}" if answer.why else "working again"
+            log.warning("OTLP %s to %s: %s", self.endpoint.signal, self.endpoint, state)
+        self._failures = self._failures + 1 if answer.outcome == "retry" else 0
+        if not self._failures:
+            return 0
+        backoff = min(2 ** min(self._failures - 2, 10), MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1.2)
+        return float(max(backoff, min(answer.retry_after, MAX_RETRY_AFTER_SECONDS)))
+
+
+class SpanPusher(Pusher):
+    def __init__(self, endpoint: Endpoint, resource: Resource, store: Store, rules: Rules) -> None:
+        super().__init__(endpoint, resource)
+        self._store, self._rules = store, rules
+        self._batch = BATCH_ENTRIES
+
+    def push(self) -> float | None:
+        with self._store.read() as db:
+            entries = outbox.oldest(db, self._batch)
+        if not entries:
+            self._batch = BATCH_ENTRIES
+            return None
+        spans = [span for entry in entries for span in spans_of(entry, self._resource, self._rules)]
+        answer = self._send(encode_spans(spans).SerializeToString())
+        if answer.outcome == "too_large" and len(entries) > 1:
+            self._batch = len(entries) // 2
+            return 0
+        if answer.outcome != "retry":
+            rejected = 0 if answer.outcome == "accepted" else len(spans)
+            with suppress(DecodeError):
+                rejected += max(ExportTraceServiceResponse.FromString(answer.body).partial_success.rejected_spans, 0)
+            with self._store.write() as db:
+                outbox.finish(db, entries[-1].id, rejected=rejected)
+        return self._pause_after(answer)
+
+
+class MetricPusher(Pusher):
+    """Values are cumulative, so a failed push needs no queue: the next one replaces it."""
+
+    def __init__(self, endpoint: Endpoint, resource: Resource, snapshot: Callable[[], Snapshot]) -> None:
+        super().__init__(endpoint, resource)
+        self._snapshot = snapshot
+        self._interval = milliseconds("OTEL_METRIC_EXPORT_INTERVAL", 60_000)
+
+    def push(self) -> float:
+        answer = self._send(encode_metrics(metrics_of(self._snapshot(), self._resource)).SerializeToString())
+        return self._pause_after(answer) or self._interval

@@ -1,0 +1,95 @@
+"""Builds the spans of a queued turn or reply. Ids derive from the log's identities, so a resend is the same span."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from otel_overthink import __version__
+from otel_overthink.core.records import OWN_SCOPE, Block, Reply
+from otel_overthink.core.rules import Level, Rules
+from otel_overthink.core.tally import Share
+from otel_overthink.store.outbox import Entry
+
+SCOPE = InstrumentationScope(OWN_SCOPE, __version__)
+Attributes = dict[str, str | bool | int | float | list[str] | None]
+_FINISH_REASONS = {"tool": "tool_call"}
+
+
+def spans_of(entry: Entry, resource: Resource, rules: Rules) -> Iterator[ReadableSpan]:
+    session, reply = entry.session, entry.reply
+    trace = f"{session.agent}/{session.id}/{entry.turn_key}"
+    trace_id = _id(trace, 16)
+
+    def context(identity: str) -> SpanContext:
+        return SpanContext(trace_id, _id(identity, 8), is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+
+    def span(name: str, own: str, parent: str, start: float, end: float, attributes: Attributes) -> ReadableSpan:
+        attributes |= {
+            "gen_ai.agent.name": session.agent,
+            "gen_ai.conversation.id": session.id,
+            "overthink.project": session.project or None,
+            "overthink.parent_session.id": session.parent_id,
+        }
+        return ReadableSpan(
+            name,
+            context(own),
+            context(parent) if parent else None,
+            resource,
+            {key: value for key, value in attributes.items() if value is not None},
+            kind=SpanKind.CLIENT if attributes.get("gen_ai.operation.name") == "chat" else SpanKind.INTERNAL,
+            status=Status(StatusCode.ERROR if attributes.get("error.type") else StatusCode.UNSET),
+            start_time=round(start * 1e6) * 1000,
+            end_time=round(max(start, end) * 1e6) * 1000,
+            instrumentation_scope=SCOPE,
+        )
+
+    if reply is None:
+        yield span(
+            "invoke_agent", trace, "", entry.turn.start, entry.turn.end, {"gen_ai.operation.name": "invoke_agent"}
+        )
+        return
+    yield span(f"chat {reply.model}", f"{reply.key}", trace, reply.start, reply.end, _chat(reply))
+    for block in reply.blocks or [Block(0, 0)] * reply.hidden_blocks:
+        timed = 0 < block.start <= block.end
+        times = (block.start, block.end) if timed else (reply.start, reply.end)
+        yield span(
+            "thinking", f"{reply.key}/{block.key}", f"{reply.key}", *times, _thinking(reply, block, timed, rules)
+        )
+
+
+def _chat(reply: Reply) -> Attributes:
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": reply.model,
+        "gen_ai.response.finish_reasons": [_FINISH_REASONS.get(reply.stop, reply.stop)] if reply.stop else None,
+        "gen_ai.usage.output_tokens": reply.output_tokens or None,
+        "gen_ai.usage.reasoning.output_tokens": reply.reported_tokens or None,
+        "error.type": reply.error or None,
+        "overthink.effort": reply.effort or None,
+        "overthink.blocks": sum(block.chars > 0 for block in reply.blocks),
+        "overthink.hidden_blocks": reply.hidden_blocks,
+        "overthink.chars": reply.chars,
+        "overthink.reply_tokens": reply.tokens,
+        "overthink.tool_calls": len(reply.tools),
+        "overthink.trouble": reply.trouble or None,
+    }
+
+
+def _thinking(reply: Reply, block: Block, timed: bool, rules: Rules) -> Attributes:
+    level: Level = rules["block_chars"].level(Share(chars=block.chars, max_block=block.chars))
+    return {
+        "overthink.model": reply.model,
+        "overthink.block.chars": block.chars,
+        "overthink.block.hidden": not block.chars,
+        "overthink.block.level": level.name,
+        "overthink.block.repeats": block.repeats or None,
+        "overthink.block.timing": "block" if timed else "reply",
+    }
+
+
+def _id(identity: str, size: int) -> int:
+    return int.from_bytes(blake2b(identity.encode(), digest_size=size).digest()) or 1

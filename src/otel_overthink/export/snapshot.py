@@ -1,0 +1,126 @@
+"""Every metric's value at one moment. Prometheus text and OTLP are two renderings of it."""
+
+import heapq
+from collections import defaultdict
+from typing import NamedTuple
+
+from otel_overthink import __version__
+from otel_overthink.core import metrics
+from otel_overthink.core.config import Config
+from otel_overthink.core.metrics import CATALOGUE, Metric
+from otel_overthink.core.roles import BREACHES
+from otel_overthink.core.rules import Level
+from otel_overthink.store import outbox
+from otel_overthink.store.database import Db, Store, get_meta
+from otel_overthink.store.state import SessionState, sessions_between
+from otel_overthink.store.totals import Labels, read_totals, stored_edges
+
+# In a flood of sessions, only the newest are ranked.
+MAX_RANKED_SESSIONS = 5_000
+
+
+class Source(NamedTuple):
+    up: bool
+    files: dict[str, int]  # by state
+
+
+class Health(NamedTuple):
+    """What only the running collector knows."""
+
+    ready: bool = False
+    read_bytes: int = 0
+    sources: dict[str, Source] = {}
+
+
+class Histogram(NamedTuple):
+    buckets: list[int]  # not cumulative; the last has no upper edge
+    total: float
+
+
+class Snapshot(NamedTuple):
+    at: float
+    since: float
+    values: dict[Metric, dict[Labels, float]]
+    edges: list[int]
+    histograms: dict[Labels, Histogram]
+
+
+class ActiveShare(NamedTuple):
+    level: Level
+    state: SessionState
+    model: str
+
+
+def active_shares(db: Db, config: Config, now: float) -> tuple[list[ActiveShare], int]:
+    """Worst first, up to the cap, and the number that it left out."""
+    window = (now - config.active_seconds, now + config.active_seconds)
+    shares = [
+        ActiveShare(state.level(model, config.rules), state, model)
+        for state in sessions_between(db, *window, limit=MAX_RANKED_SESSIONS)
+        for model in state.standings
+    ]
+    kept = heapq.nlargest(config.max_sessions, shares, key=lambda share: (share.level, share.state.last_at))
+    sessions = db.execute("SELECT count(*) FROM sessions WHERE last_at BETWEEN ? AND ?", window).fetchone()[0]
+    return kept, len(shares) - len(kept) + max(sessions - MAX_RANKED_SESSIONS, 0)
+
+
+def take_snapshot(store: Store, config: Config, health: Health, now: float) -> Snapshot:
+    values: defaultdict[Metric, dict[Labels, float]] = defaultdict(dict)
+    with store.read() as db:
+        since, edges = get_meta(db, "created"), stored_edges(db)
+        # Totals wait for the first catch-up, so that history does not look like a spike.
+        totals = read_totals(db) if health.ready else {}
+        shares, omitted = active_shares(db, config, now)
+        values[metrics.BACKLOG][()] = outbox.backlog(db)
+
+    if health.ready:
+        _start_at_zero(values, config, health)
+    for metric in CATALOGUE:
+        if metric.kind != "histogram" and metric.name in totals:
+            values[metric] |= totals[metric.name]
+    histograms = {key: Histogram([0] * (len(edges) + 1), chars) for key, chars in values[metrics.CHARS].items()}
+    for (agent, model, bucket), blocks in totals.get(metrics.BLOCK_CHARS.name, {}).items():
+        histograms[agent, model].buckets[int(bucket)] = int(blocks)
+
+    for share in shares:
+        _add_share(values, share, config, now)
+    for agent, source in health.sources.items():
+        values[metrics.SOURCE_UP][agent,] = source.up
+        values[metrics.SOURCE_FILES] |= {(agent, state): files for state, files in source.files.items()}
+    values[metrics.PRICE] = {(model,): price for model, price in config.prices.items()}
+    values[metrics.OMITTED][()] = omitted
+    values[metrics.BUILD][__version__,] = 1
+    values[metrics.READY][()] = health.ready
+    values[metrics.STORE_UP][()] = store.writable
+    values[metrics.READ_BYTES][()] = health.read_bytes
+    return Snapshot(now, since, {metric: values[metric] for metric in CATALOGUE if values[metric]}, edges, histograms)
+
+
+def _start_at_zero(values: dict[Metric, dict[Labels, float]], config: Config, health: Health) -> None:
+    """`increase()` misses the first event of a series that is born non-zero."""
+    values[metrics.SKIPPED] = {(a, why): 0 for a in health.sources for why in ("damaged", "too_long", "unexpected")}
+    values[metrics.SPANS_SENT] = {(): 0}
+    values[metrics.SPANS_DROPPED] = {(reason,): 0 for reason in ("overflow", "rejected")}
+    values[metrics.NOTIFICATIONS] = {(outcome,): 0 for outcome in ("dropped", "retried", "sent")}
+    values[metrics.BREACHES] = {(role, kind): 0 for role in config.roles for kind in BREACHES}
+    values[metrics.AT_BUDGET] = {(name,): 0 for name, role in config.roles.items() if role.budget}
+
+
+def _add_share(values: dict[Metric, dict[Labels, float]], active: ActiveShare, config: Config, now: float) -> None:
+    level, state, model = active
+    session, share, standing = state.tally.session, state.tally.shares[model], state.standings[model]
+    labels = (session.agent, session.id, model)
+    for name, metric in metrics.FIGURES.items():
+        values[metric][labels] = config.rules[name].value(share)
+    muted = state.muted or config.never_pings(session, model)
+    values[metrics.LEVEL][labels] = level
+    # A level above the stored one comes from lowered thresholds, not from new thinking.
+    values[metrics.SILENCED][labels] = (
+        Level.critical if muted else level if level > standing.level else standing.silenced
+    )
+    if model == state.model:
+        values[metrics.INFO][*labels, session.project, state.effort] = 1
+    if standing.open_since:
+        values[metrics.OPEN_BLOCK][labels] = max(now - standing.open_since, 0)
+    for kind, cause in standing.watch.found.items():
+        values[metrics.SESSION_TROUBLE][*labels, kind, cause] = not muted and kind not in standing.silenced_trouble

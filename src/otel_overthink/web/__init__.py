@@ -1,0 +1,1 @@
+"""The HTTP side: metrics, the live page, and what agents and applications post."""
