@@ -1,0 +1,37 @@
+"""The command line. A command's modules are imported only when it runs, which keeps `--help` and `status` quick."""
+
+import importlib
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from otel_overthink.cli.parser import parse
+from otel_overthink.core.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("otel-overthink: %(message)s"))
+    # Only our own logger: libraries log URLs, which can hold secrets.
+    logging.getLogger().addHandler(logging.NullHandler())
+    for name in ("otel_overthink", "aiohttp.server"):
+        logging.getLogger(name).addHandler(handler)
+    logging.getLogger("otel_overthink").setLevel(logging.INFO)
+    module, function = args.handler.split(":")
+    try:
+        status: int | None = getattr(importlib.import_module(f"{__name__}.{module}"), function)(args)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"otel-overthink: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status or 0

@@ -1,0 +1,103 @@
+"""Every command and flag."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from otel_overthink import __version__
+from otel_overthink.cli import values
+
+Parser = argparse.ArgumentParser
+_WHEN = "an age such as 7d, or a date"
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(
+        prog="otel-overthink",
+        description="Warns when a coding agent's model overthinks. With no command, it runs the collector.",
+        epilog="otel-overthink COMMAND --help describes a command.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (handler, summary, add_arguments) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(handler=handler)
+        add_arguments(command)
+        command.add_argument("--config", type=Path, metavar="FILE", help="TOML file (default: in the config folder)")
+        command.add_argument("--preset", choices=("default", "quiet"), help="quiet: the block count never fires alone")
+
+    argv = list(argv)
+    if argv[:1] in (["-h"], ["--help"], ["--version"]):
+        parser.parse_args(argv)
+    # The options that every command takes may stand before it.
+    at = 0
+    while at < len(argv) and argv[at].partition("=")[0] in ("--config", "--preset"):
+        at += 1 if "=" in argv[at] else 2
+    name = argv.pop(at) if at < len(argv) and argv[at] in _COMMANDS else "run"
+    if name == "run" and argv and argv[0].isalpha() and not Path(argv[0]).exists():
+        parser.error(f"{argv[0]!r} is neither a command nor a path; for a folder to come, write ./{argv[0]}")
+    return commands.choices[name].parse_intermixed_args(argv)
+
+
+def _paths(command: Parser) -> None:
+    text = "a log or a folder of logs (default: every agent's usual folder)"
+    command.add_argument("paths", nargs="*", type=Path, metavar="PATH", help=text)
+
+
+def _state_dir(command: Parser) -> None:
+    command.add_argument("--state-dir", type=Path, metavar="DIR", help="the store's folder (default: the state folder)")
+
+
+def _listen(command: Parser) -> None:
+    command.add_argument("--listen", type=values.address, metavar="HOST:PORT", help="default: 127.0.0.1:9464")
+
+
+def _json(command: Parser) -> None:
+    command.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _selection(command: Parser) -> None:
+    _paths(command)
+    group = command.add_argument_group("filters (they take whole sessions, and may be repeated)")
+    group.add_argument("--agent", action="append", default=[], metavar="NAME")
+    group.add_argument("--model", action="append", default=[], metavar="GLOB", help="the model that thought most")
+    group.add_argument("--project", action="append", default=[], metavar="GLOB", help="the folder's name or path")
+    group.add_argument("--since", type=values.moment, metavar="WHEN", help=_WHEN)
+    group.add_argument("--until", type=values.moment, metavar="WHEN", help=_WHEN)
+
+
+def _run(command: Parser) -> None:
+    _paths(command)
+    _listen(command)
+    _state_dir(command)
+    command.add_argument("--notify", action="append", default=[], metavar="URL", help="also ping this Apprise URL")
+    command.add_argument("--no-desktop", action="store_true", help="no desktop notifications")
+    command.add_argument("--test-notify", action="store_true", help="send one test ping to each target, and exit")
+    command.add_argument("--since", type=values.moment, metavar="WHEN", help=f"also send history as spans: {_WHEN}")
+
+
+def _scan(command: Parser) -> None:
+    _selection(command)
+    keys = ", ".join(values.GROUP_KEYS)
+    command.add_argument("--by", "--group-by", type=values.group_keys, default=["model"], metavar="KEY", help=keys)
+    command.add_argument("--top", type=values.positive, default=10, metavar="N", help="how many worst sessions")
+    formats = command.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--csv", action="store_true", help="print the groups as CSV")
+    command.add_argument("--sessions", action="store_true", help="with --csv: a row for each session")
+
+
+def _stack(command: Parser) -> None:
+    command.add_argument("folder", type=Path, metavar="DIR")
+    command.add_argument("--target", type=values.address, metavar="HOST:PORT", help="the collector to scrape")
+    command.add_argument("--alertmanager", type=values.address, metavar="HOST:PORT", help="default: 127.0.0.1:9093")
+    command.add_argument("--webhook", type=values.web_url, metavar="URL", help="where Alertmanager posts each ping")
+    command.add_argument("--grafana", type=values.web_url, metavar="URL", help="for the links in alerts")
+
+
+_COMMANDS = {
+    "run": ("collect:run", "follow the logs, serve metrics and the live page, and ping", _run),
+    "scan": ("reports:scan", "compare the models in your history", _scan),
+    "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
+}

@@ -1,0 +1,48 @@
+"""Commands that read the logs and print."""
+
+import math
+from argparse import Namespace
+
+from otel_overthink.agents import AGENTS
+from otel_overthink.core.config import Config, load_config
+from otel_overthink.core.errors import UserError
+from otel_overthink.core.names import aliased_model
+from otel_overthink.report.groups import group_sessions
+from otel_overthink.report.history import read_history
+from otel_overthink.report.output import print_csv, print_json
+from otel_overthink.report.selection import Selection
+from otel_overthink.report.sessions import Summary, summarise
+
+
+def scan(args: Namespace) -> None:
+    config = load_config(args.config, preset=args.preset)
+    selection = _selection(args, config)
+    summaries = _summaries(args, config)
+    chosen = [summary for summary in summaries if selection.takes(summary.tally)]
+    groups = group_sessions(chosen, args.by)
+    if args.json:
+        result = {"sessions": [summary.as_json(config.rules) for summary in chosen]}
+        by_model = groups if args.by == ["model"] else group_sessions(chosen, ["model"])
+        result["models"] = [group.as_json() for group in by_model]
+        if by_model is not groups:
+            result["groups"] = [group.as_json() for group in groups]
+        print_json(result)
+    elif args.csv:
+        print_csv([s.as_json(config.rules) for s in chosen] if args.sessions else [g.as_json() for g in groups])
+    else:
+        from otel_overthink.report.scan_tables import print_scan
+
+        print_scan(groups, chosen, [summary.tally.session.id for summary in summaries], config.rules, args.top)
+
+
+def _summaries(args: Namespace, config: Config) -> list[Summary]:
+    found = [summary for result in read_history(args.paths, config, summarise) for summary in result.value]
+    return sorted(found, key=lambda summary: (summary.tally.start, summary.tally.session.id))
+
+
+def _selection(args: Namespace, config: Config) -> Selection:
+    known = [agent.name for agent in AGENTS]
+    if unknown := [name for name in args.agent if name not in known]:
+        raise UserError(f"--agent {unknown[0]}: choose from {', '.join(known)}")
+    models = [aliased_model(model, config.aliases) for model in args.model]
+    return Selection(args.agent, models, args.project, args.since or 0, args.until or math.inf)

@@ -1,0 +1,1 @@
+"""Commands that read the logs and print: they need no collector."""
