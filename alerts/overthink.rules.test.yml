@@ -1,0 +1,306 @@
+# promtool test rules alerts/overthink.rules.test.yml
+rule_files: [overthink.rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: each edge of block_chars
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 5000 5001 8000 8001 12000 12001
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+      - eval_time: 4m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+      - eval_time: 5m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+
+  - name: each edge of session_blocks
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_blocks{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 49 50 79 80
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+
+  - name: each edge of session_chars
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 49999 50000 99999 100000
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+
+  - name: each edge of reply_tokens
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_reply_tokens{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 3999 4000 7999 8000 11999 12000
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+      - eval_time: 4m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+      - eval_time: 5m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+
+  - name: each edge of window_tokens
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_window_tokens{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 19999 20000 29999 30000
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+
+  - name: a new model's very first block is critical only, and says why
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: _ _ 59740x9
+      - series: 'overthink_session_max_reply_tokens{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: _ _ 14935x9
+      - series: 'overthink_session_info{job="j",instance="i",agent="pi",session="s",model="m",project="shop",effort="high"}'
+        values: _ _ 1x9
+    promql_expr_test:
+      - eval_time: 1m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 2m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: OverthinkCritical
+        exp_alerts:
+          - exp_labels: {job: j, instance: i, agent: pi, session: s, model: m, level: critical, severity: critical}
+            exp_annotations:
+              summary: "Overthinking (critical): m in pi, project shop"
+              model: m
+              project: shop
+              figure: 59740 chars in one block; 14935 tokens in one reply
+              advice: Switch model; failing that, lower the effort if it can be lowered.
+              dashboard: http://localhost:3000/d/overthink-now?var-agent=pi&var-model=m
+
+  - name: a model that is switched to starts clean
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 13000x9
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="next"}'
+        values: _ _ 300 300 6000x5
+    promql_expr_test:
+      - eval_time: 3m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+      - eval_time: 4m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="next"}'}
+
+  - name: an alert keeps firing through a restart of the collector
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 6000x4 stale _x4 6000x20
+    promql_expr_test:
+      - eval_time: 4m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 7m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 11m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 25m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+
+  - name: a session resumed after an hour pings only for its next step
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 6000x29 stale _x59 6000x4 9000x4
+    promql_expr_test:
+      - eval_time: 29m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkWarn",session="s",model="m"}'}
+      - eval_time: 60m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 90m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 93m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 96m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",model="m"}'}
+
+  - name: history and muted sessions ping nobody
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 9000x4 13000x4
+      - series: 'overthink_session_silenced_level{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 2x9
+      - series: 'overthink_session_max_block_chars{job="j",instance="i",agent="pi",session="muted",model="m"}'
+        values: 13000x9
+      - series: 'overthink_session_silenced_level{job="j",instance="i",agent="pi",session="muted",model="m"}'
+        values: 3x9
+    promql_expr_test:
+      - eval_time: 0m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 4m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+      - eval_time: 5m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCritical",session="s",model="m"}'}
+
+  - name: each kind of trouble has an alert of its own, once
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_trouble{job="j",instance="i",agent="pi",session="s",model="m",kind="cut_off",cause="output_limit"}'
+        values: 1x9 stale _x59 1x5
+      - series: 'overthink_session_trouble{job="j",instance="i",agent="pi",session="s",model="m",kind="stuck",cause="image_limit"}'
+        values: 1x9 stale _x59 1x5
+      - series: 'overthink_session_trouble{job="j",instance="i",agent="pi",session="s",model="m",kind="looping",cause="within_block"}'
+        values: 1x9 stale _x59 1x5
+      - series: 'overthink_session_trouble{job="j",instance="i",agent="pi",session="history",model="m",kind="stuck",cause="auth"}'
+        values: 0x9
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkCutOff",session="s",model="m"}'}
+          - {value: 1, labels: '{alertname="OverthinkStuck",session="s",model="m"}'}
+          - {value: 1, labels: '{alertname="OverthinkLooping",session="s",model="m"}'}
+      - eval_time: 72m
+        expr: count by (alertname, session, model) (ALERTS)
+        exp_samples: []
+
+  - name: only a source that was readable alerts, and a sleeping laptop does not
+    interval: 1m
+    input_series:
+      - series: 'overthink_source_up{agent="pi"}'
+        values: 1x4 0x9
+      - series: 'overthink_source_up{agent="never"}'
+        values: 0x14
+      - series: 'overthink_source_up{agent="asleep"}'
+        values: 1x4 stale
+      - series: 'up{job="otel-overthink"}'
+        values: 1x4 0x9
+    promql_expr_test:
+      - eval_time: 6m
+        expr: count by (alertname, agent) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 9m
+        expr: count by (alertname, agent) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkSourceUnreadable",agent="pi"}'}
+
+  - name: a role's very first breach alerts, until it has kept its policy for half an hour
+    interval: 1m
+    input_series:
+      - series: 'overthink_policy_last_breach_timestamp_seconds{role="router",kind="thought_when_off"}'
+        values: _ _ 120x40
+    promql_expr_test:
+      - eval_time: 1m
+        expr: count by (alertname, role) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 2m
+        expr: count by (alertname, role) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkThoughtWhenOff",role="router"}'}
+      - eval_time: 33m
+        expr: count by (alertname, role) (ALERTS{alertstate="firing"})
+        exp_samples: []

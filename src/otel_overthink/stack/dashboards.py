@@ -1,0 +1,51 @@
+"""Fills the thresholds into the dashboards, which tools/dashboards.py builds with Grafana's SDK.
+
+A template marks three things:
+- `@edge@` and `@level@` in a query: it is repeated for each block threshold;
+- a threshold step whose colour is `@RULE@`: it becomes that rule's steps;
+- `@limits RULE@` in a description: that rule's thresholds, in words.
+"""
+
+import json
+import re
+from importlib.resources import files
+from typing import Any
+
+from otel_overthink.core.rules import DEFAULT_RULES, Level, Rule, Rules
+
+COLOURS = {Level.ok: "green", Level.warn: "yellow", Level.alert: "orange", Level.critical: "red"}
+
+
+def dashboards(rules: Rules) -> dict[str, str]:
+    """By file name."""
+    found = {}
+    for template in sorted(files(__package__).joinpath("templates/dashboards").iterdir(), key=lambda file: file.name):
+        text = re.sub(r"@limits (\w+)@", lambda match: _in_words(rules[match[1]]), template.read_text(encoding="utf-8"))
+        found[template.name] = (
+            json.dumps(json.loads(text, object_hook=lambda node: _fill(node, rules)), indent=1) + "\n"
+        )
+    return found
+
+
+def _in_words(rule: Rule) -> str:
+    return ", ".join(f"{level.name} {limit:,}" for level, limit in rule.thresholds.items()) or "off"
+
+
+def _fill(node: dict[str, Any], rules: Rules) -> dict[str, Any]:
+    if node.get("steps") and isinstance(node["steps"], list) and (rule := rules.get(node["steps"][0]["color"][1:-1])):
+        steps = [{"color": COLOURS[level], "value": limit + rule.over} for level, limit in rule.thresholds.items()]
+        node["steps"] = [{"color": COLOURS[Level.ok], "value": None}, *steps]
+    if "targets" in node:
+        node["targets"] = [copy for target in node["targets"] for copy in _for_each_edge(target, rules)]
+    return node
+
+
+def _for_each_edge(target: dict[str, Any], rules: Rules) -> list[dict[str, Any]]:
+    text = json.dumps(target)
+    if "@edge@" not in text:
+        return [target]
+    thresholds = rules["block_chars"].thresholds or DEFAULT_RULES["block_chars"].thresholds
+    return [
+        json.loads(text.replace("@edge@", str(limit)).replace("@level@", level.name)) | {"refId": level.name}
+        for level, limit in thresholds.items()
+    ]

@@ -1,0 +1,117 @@
+"""Every file of the stack."""
+
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import yaml
+
+from otel_overthink.core.address import Address
+from otel_overthink.core.config import APP
+from otel_overthink.core.errors import UserError
+from otel_overthink.core.rules import Rules
+from otel_overthink.stack import alerts
+from otel_overthink.stack.alerts import Yaml
+from otel_overthink.stack.dashboards import dashboards
+
+RULES_FILE = "rules/overthink.rules.yml"
+DOCKER_HOST = "host.docker.internal"
+_TEMPLATES = {
+    "compose.yaml": "compose.yaml",
+    "compose.desktop.yaml": "compose.desktop.yaml",
+    "tempo.yml": "tempo.yml",
+    "grafana/provisioning/datasources/overthink.yml": "grafana-datasources.yml",
+    "grafana/provisioning/dashboards/overthink.yml": "grafana-dashboards.yml",
+    "fleet/otel-collector.yml": "otel-collector.yml",
+}
+
+
+class Wiring(NamedTuple):
+    target: Address = Address("127.0.0.1", 9464)
+    alertmanager: Address = Address("127.0.0.1", 9093)
+    webhook: str = ""
+    grafana: str = "http://localhost:3000"
+
+
+class _Template(Template):
+    delimiter = "%%"  # Compose, Grafana and Tempo have their own use for $
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _yaml(value: Yaml, header: str = "") -> str:
+    return header + yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=10_000)
+
+
+def stack_files(rules: Rules, wiring: Wiring) -> dict[str, str]:
+    """Contents by relative path."""
+    target, alertmanager = (urlsplit(address.url).netloc for address in (wiring.target, wiring.alertmanager))
+    from_docker = [
+        _from_docker(address.url).removeprefix("http://") for address in (wiring.target, wiring.alertmanager)
+    ]
+    found = {
+        "prometheus.yml": _yaml(_prometheus(target, alertmanager, RULES_FILE), _QUICK),
+        "alertmanager.yml": _yaml(_alertmanager(wiring.webhook), _ONCE),
+        RULES_FILE: _yaml(alerts.rule_groups(rules, wiring.grafana.rstrip("/")), alerts.HEADER),
+        "desktop/prometheus.yml": _yaml(_prometheus(from_docker[0], from_docker[1], f"../{RULES_FILE}"), _QUICK),
+        "desktop/alertmanager.yml": _yaml(_alertmanager(_from_docker(wiring.webhook)), _ONCE),
+    }
+    for path, name in _TEMPLATES.items():
+        template = _Template(files(__package__).joinpath("templates", name).read_text(encoding="utf-8"))
+        found[path] = template.substitute(alertmanager_port=wiring.alertmanager.port)
+    return found | {f"dashboards/{name}": text for name, text in dashboards(rules).items()}
+
+
+def write_stack(folder: Path, contents: dict[str, str]) -> list[Path]:
+    """Returns the copies made of files that differed, since those may hold the user's edits."""
+    kept = []
+    try:
+        for name, text in contents.items():
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.exists() and (before := path.read_bytes()) != text.encode():
+                kept.append(path.with_name(f"{path.name}.bak"))
+                kept[-1].write_bytes(before)
+            path.write_bytes(text.encode())
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
+    return kept
+
+
+def _from_docker(url: str) -> str:
+    parts = urlsplit(url)
+    if not parts.hostname or not Address(parts.hostname, 0).is_loopback:
+        return url
+    return url.replace(f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname, DOCKER_HOST, 1)
+
+
+_QUICK = "# One-second intervals bring a ping within five seconds of the log line.\n"
+_ONCE = """\
+# One ping for each step up: every alert is a group of its own, sent at once and neither repeated nor resolved.
+# Add your own receiver here (slack_configs, email_configs, ...), with send_resolved: false.
+"""
+
+
+def _prometheus(target: str, alertmanager: str, rules_file: str) -> Yaml:
+    return {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [rules_file],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
+        "scrape_configs": [{"job_name": APP, "static_configs": [{"targets": [target]}]}],
+    }
+
+
+def _alertmanager(webhook: str) -> Yaml:
+    receiver: Yaml = {"name": "overthink"}
+    if webhook:
+        receiver["webhook_configs"] = [{"url": webhook, "send_resolved": False}]
+    route = {"receiver": "overthink", "group_by": ["..."], "group_wait": "0s", "group_interval": "10s"}
+    return {"route": route | {"repeat_interval": "4d"}, "receivers": [receiver]}

@@ -1,0 +1,65 @@
+# Linux:           docker compose up -d
+# Docker Desktop:  docker compose -f compose.yaml -f compose.desktop.yaml up -d
+#
+# The collector runs on the host, beside the agents. Every service here listens on 127.0.0.1 only.
+services:
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    network_mode: host
+    restart: unless-stopped
+    command:
+      - --config.file=/stack/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=90d
+      - --web.listen-address=127.0.0.1:9090
+    volumes:
+      - ./:/stack:ro
+      - prometheus:/prometheus
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    network_mode: host
+    restart: unless-stopped
+    command:
+      - --config.file=/stack/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --web.listen-address=127.0.0.1:%%{alertmanager_port}
+      - --cluster.listen-address=
+    volumes:
+      - ./:/stack:ro
+      - alertmanager:/alertmanager
+
+  tempo:
+    image: grafana/tempo:2.8.2
+    network_mode: host
+    restart: unless-stopped
+    command:
+      - -config.file=/etc/tempo.yml
+      - -config.expand-env=true
+    environment:
+      BIND: 127.0.0.1
+    volumes:
+      - ./tempo.yml:/etc/tempo.yml:ro
+      - tempo:/var/tempo
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    network_mode: host
+    restart: unless-stopped
+    environment:
+      STACK_HOST: 127.0.0.1
+      GF_SERVER_HTTP_ADDR: 127.0.0.1
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/now.json
+    volumes:
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./dashboards:/dashboards:ro
+      - grafana:/var/lib/grafana
+
+volumes:
+  prometheus:
+  alertmanager:
+  tempo:
+  grafana:

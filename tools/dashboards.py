@@ -1,0 +1,316 @@
+"""The dashboards. Thresholds are left as marks, which otel_overthink.stack.dashboards fills in."""
+
+import json
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
+
+from otel_overthink.core import metrics as m
+from otel_overthink.core.rules import DEFAULT_RULES, Level
+from otel_overthink.stack.dashboards import COLOURS
+from tools.panels import bars, board, heat, lines, listing, named_values, number, selector
+
+HOST = selector("job", "instance")
+AGENT = selector("job", "instance", "agent")
+MODEL_LABELS = ("job", "instance", "agent", "model")
+MODEL = selector(*MODEL_LABELS)
+VARIABLES = {"job": m.BUILD, "instance": m.BUILD, "agent": m.REPLIES, "model": m.REPLIES}
+SHARE = "instance, agent, session, model"
+BAD_IF_ANY = (("green", None), ("red", 1))
+BAD_IF_ZERO = (("red", None), ("green", 1))
+
+
+def rate(metric, by, where=MODEL):
+    return f"sum by ({by}) (rate({metric}{where}[$__rate_interval]))"
+
+
+def over_range(metric, by, where=MODEL):
+    return f"sum by ({by}) (increase({metric}{where}[$__range]))"
+
+
+def with_project(expr):
+    info = f"max by (job, instance, agent, session, project) ({m.INFO}{AGENT}) * 0"
+    return f"{expr} + on (job, instance, agent, session) group_left (project) {info}"
+
+
+def now():
+    built = board("now", "Now", "Active sessions against their thresholds.", VARIABLES, since="30m", refresh="5s")
+    for level in reversed(Level):
+        by_session = f"max by (job, instance, agent, session) ({m.LEVEL}{MODEL})"
+        built.with_panel(
+            number(
+                level.name.title(),
+                f"Active sessions whose worst model is at level {level.name}.",
+                "none",
+                f"count({by_session} == {level.value}) or vector(0)",
+                colours=(("text", None), (COLOURS[level], 1)),
+            )
+        )
+    levels = named_values({level.value: (level.name, COLOURS[level]) for level in Level})
+    built.with_panel(
+        listing(
+            "Active sessions",
+            "Each model's share of each active session, worst first. A level never falls.",
+            f"sort_desc(max by ({SHARE}, project) ({with_project(f'{m.LEVEL}{MODEL}')}))",
+            value="level",
+        ).override_by_name(
+            "level",
+            [DynamicConfigValue("mappings", levels), DynamicConfigValue("custom.cellOptions", {"type": "color-text"})],
+        )
+    )
+    firing = selector(*MODEL_LABELS, also='alertname=~"Overthink.*", alertstate="firing"')
+    built.with_panel(
+        listing(
+            "Firing alerts",
+            "The alerts that Prometheus is firing now.",
+            f"max by (alertname, {SHARE}) (ALERTS{firing})",
+        )
+    )
+    for index, (name, metric) in enumerate(m.FIGURES.items()):
+        rule = DEFAULT_RULES[name]
+        built.with_panel(
+            bars(
+                rule.unit.capitalize(),
+                f"{metric.help} The 15 highest, coloured by the thresholds: @limits {name}@.",
+                "locale",
+                {"{{project}} {{model}} {{session}}": f"sort_desc(topk(15, {with_project(f'{metric}{MODEL}')}))"},
+                colours=((f"@{name}@", None),),
+                span=8 if index < 3 else 12,
+            )
+        )
+    for name in ("block_chars", "session_chars"):
+        built.with_panel(
+            lines(
+                f"{DEFAULT_RULES[name].unit.capitalize()}, over time",
+                f"How the 15 highest sessions got there. Dashed lines: @limits {name}@.",
+                "locale",
+                {"{{model}} {{session}}": f"topk(15, {m.FIGURES[name]}{MODEL})"},
+                rule=name,
+            )
+        )
+    return built
+
+
+def models():
+    built = board("models", "Models", "Which model overthinks, and how.", VARIABLES, since="7d", refresh="5m")
+    buckets = f"{m.BLOCK_CHARS}_bucket"
+    # Prometheus 2 keeps `le` as it was sent, with or without ".0".
+    at_edge = selector(*MODEL_LABELS, also='le=~"@edge@(\\\\.0)?"')
+    all_blocks = f"sum by (model) ({m.BLOCK_CHARS}_count{MODEL})"
+    panels = [
+        heat(
+            "Block sizes",
+            "Thinking blocks by size in characters. Overthinking shows as a band at the top.",
+            f"sum by (le) (increase({buckets}{MODEL}[$__rate_interval]))",
+        ),
+        *(
+            lines(
+                f"Block size, p{percent}",
+                f"The size in characters that {percent}% of blocks stay within, estimated from buckets. "
+                "Dashed lines: @limits block_chars@.",
+                "locale",
+                {"{{model}}": f"histogram_quantile({percent / 100}, {rate(buckets, 'le, model')})"},
+                rule="block_chars",
+                span=8,
+            )
+            for percent in (50, 95, 99)
+        ),
+        bars(
+            "Blocks over each threshold",
+            "The share of all stored blocks that are over each threshold (@limits block_chars@).",
+            "percentunit",
+            {"{{model}} over @edge@ (@level@)": f"1 - sum by (model) ({buckets}{at_edge}) / ({all_blocks} > 0)"},
+        ),
+        bars(
+            "Incident rate",
+            "The share of all stored sessions with a block over 12,000 chars, 80 blocks or 100,000 chars.",
+            "percentunit",
+            {
+                "{{model}}": f"sort_desc(sum by (model) ({m.INCIDENTS}{MODEL}) "
+                f"/ (sum by (model) ({m.SESSIONS}{MODEL}) > 0))"
+            },
+        ),
+        lines(
+            "Thinking for each tool call",
+            "Characters of thinking for each tool call. A wide overthinker stays at a thousand or more.",
+            "locale",
+            {"{{model}}": f"{rate(m.CHARS, 'model')} / ({rate(m.TOOL_CALLS, 'model')} > 0)"},
+        ),
+        lines(
+            "Reasoning tokens for each reply",
+            "This also covers models whose reasoning is hidden.",
+            "locale",
+            {"{{model}}": f"{rate(m.TOKENS, 'model')} / ({rate(m.REPLIES, 'model')} > 0)"},
+        ),
+        listing(
+            "Cut off, stuck and looping",
+            "Stored sessions that met each kind of trouble, by cause.",
+            f"sort_desc(sum by (model, kind, cause) ({m.TROUBLE}{MODEL}))",
+            value="sessions",
+            span=24,
+        ),
+    ]
+    return _with(built, panels)
+
+
+def health():
+    variables = VARIABLES | {"agent": m.SOURCE_UP}
+    built = board(
+        "health", "Collector health", "Whether the figures can be trusted.", variables, since="6h", refresh="1m"
+    )
+    yes_no = named_values({0: ("no", "red"), 1: ("yes", "green")})
+    panels = [
+        number(
+            "Collectors",
+            "Collectors that report now. A laptop that sleeps is absent.",
+            "none",
+            f"count({m.BUILD}{HOST})",
+        ),
+        number(
+            "Caught up",
+            "Whether every collector has read its history.",
+            "none",
+            f"min({m.READY}{HOST})",
+            colours=BAD_IF_ZERO,
+        ).mappings(yes_no),
+        number(
+            "Store writable",
+            "Whether every collector can write its store.",
+            "none",
+            f"min({m.STORE_UP}{HOST})",
+            colours=BAD_IF_ZERO,
+        ).mappings(yes_no),
+        number(
+            "Sessions left out",
+            f"{m.OMITTED.help} Raise max_sessions.",
+            "none",
+            f"sum({m.OMITTED}{HOST})",
+            colours=BAD_IF_ANY,
+        ),
+        listing(
+            "Sources", m.SOURCE_UP.help, f"sort(min by (instance, agent) ({m.SOURCE_UP}{AGENT}))", value="readable"
+        ).override_by_name("readable", [DynamicConfigValue("mappings", yes_no)]),
+        listing(
+            "Versions", "The collectors on each version.", f"count by (version) ({m.BUILD}{HOST})", value="collectors"
+        ),
+        lines(
+            "Logs",
+            m.SOURCE_FILES.help,
+            "short",
+            {"{{agent}} {{state}}": f"sum by (agent, state) ({m.SOURCE_FILES}{AGENT}) > 0"},
+        ),
+        lines(
+            "Skipped records", m.SKIPPED.help, "cps", {"{{agent}} {{reason}}": rate(m.SKIPPED, "agent, reason", AGENT)}
+        ),
+        lines(
+            "Replies counted", "Model calls read from logs and spans.", "cps", {"{{agent}}": rate(m.REPLIES, "agent")}
+        ),
+        lines(
+            "Log bytes read",
+            "A restart or an idle hour should read none.",
+            "Bps",
+            {"{{job}}": rate(m.READ_BYTES, "job", HOST)},
+        ),
+        lines("Export backlog", m.BACKLOG.help, "short", {"{{instance}}": f"topk(15, {m.BACKLOG}{HOST})"}, span=8),
+        lines(
+            "Spans",
+            "Spans accepted by the OTLP endpoint, and those given up.",
+            "cps",
+            {"sent": rate(m.SPANS_SENT, "job", HOST), "dropped: {{reason}}": rate(m.SPANS_DROPPED, "reason", HOST)},
+            span=8,
+        ),
+        lines(
+            "Notifications",
+            m.NOTIFICATIONS.help,
+            "cps",
+            {"{{outcome}}": rate(m.NOTIFICATIONS, "outcome", HOST)},
+            span=8,
+        ),
+    ]
+    return _with(built, panels)
+
+
+def policy():
+    variables = VARIABLES | {"role": m.PHASE_REPLIES}
+    built = board(
+        "policy", "Policy", "Whether each role keeps to its thinking policy.", variables, since="24h", refresh="1m"
+    )
+    phase, role = selector(*MODEL_LABELS, "role"), selector("job", "instance", "role")
+    executing = selector(*MODEL_LABELS, "role", also='phase="execute"')
+    prices = f"max by (model) ({m.PRICE}{HOST})"
+    priced = f"{over_range(m.PHASE_TOKENS, 'role, model', phase)} * on (model) group_left () {prices}"
+    all_tokens = f"sum({over_range(m.PHASE_TOKENS, 'role', phase)})"
+    stored_replies = f"sum by (role, phase) ({m.PHASE_REPLIES}{phase})"
+    panels = [
+        number(
+            "Breaches",
+            "Replies in the time range that broke their role's policy.",
+            "short",
+            f"sum({over_range(m.BREACHES, 'kind', role)})",
+            colours=BAD_IF_ANY,
+            span=8,
+        ).decimals(0),
+        number(
+            "Replies at their budget",
+            "Many of these suggest that a budget is too small.",
+            "short",
+            f"sum({over_range(m.AT_BUDGET, 'role', role)})",
+            span=8,
+        ).decimals(0),
+        number(
+            "Thinking while executing",
+            "The share of reasoning tokens spent between planning and the summary: the most that turning it off saves.",
+            "percentunit",
+            f"sum({over_range(m.PHASE_TOKENS, 'role', executing)}) / ({all_tokens} > 0)",
+            span=8,
+        ),
+        lines("Breaches by role", m.BREACHES.help, "cps", {"{{role}} {{kind}}": rate(m.BREACHES, "role, kind", role)}),
+        listing(
+            "Stored breaches",
+            "All breaches in the store.",
+            f"sort_desc(sum by (role, kind) ({m.BREACHES}{role}))",
+            value="replies",
+        ),
+        lines(
+            "Reasoning tokens",
+            m.PHASE_TOKENS.help,
+            "cps",
+            {"{{role}} {{phase}}": rate(m.PHASE_TOKENS, "role, phase", phase)},
+        ),
+        bars(
+            "Thinking time",
+            f"{m.PHASE_SECONDS.help} Summed over the time range.",
+            "s",
+            {"{{role}} {{phase}}": f"sort_desc({over_range(m.PHASE_SECONDS, 'role, phase', phase)})"},
+        ),
+        bars(
+            "Tokens for each reply",
+            "The stored average, to set against a budget.",
+            "locale",
+            {"{{role}} {{phase}}": f"sum by (role, phase) ({m.PHASE_TOKENS}{phase}) / {stored_replies}"},
+        ),
+        bars(
+            "Cost of thinking",
+            "Over the time range, in the currency of the config's prices. Models with no price are left out.",
+            "short",
+            {"{{role}}": f"sum by (role) ({priced}) / 1e6"},
+        ),
+    ]
+    return _with(built, panels)
+
+
+def _with(built, panels):
+    for panel in panels:
+        built.with_panel(panel)
+    return built
+
+
+def templates():
+    """By file name."""
+    found = {}
+    for make in (now, models, health, policy):
+        built = make().build()
+        for panel_id, panel in enumerate(built.panels, 1):
+            panel.id_val = panel_id
+        found[f"{make.__name__}.json"] = json.dumps(built, cls=JSONEncoder, indent=1, sort_keys=True) + "\n"
+    return found

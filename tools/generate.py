@@ -1,0 +1,54 @@
+"""Writes what derives from the rules and the metric catalogue: `python -m tools.generate`.
+
+A test fails when a committed file differs from what this would write.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from otel_overthink.core.metrics import CATALOGUE
+from otel_overthink.core.rules import DEFAULT_RULES, STEPS
+from otel_overthink.stack.files import RULES_FILE, Wiring, stack_files
+from tools.dashboards import templates
+
+ROOT = Path(__file__).parent.parent
+
+
+def _table(headers, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in [headers, ["---"] * len(headers), *rows])
+
+
+def _rules_table():
+    rows = [
+        [f"`{rule.name}`", rule.shape, f"{rule.unit} {'are over' if rule.over else 'reach'}"]
+        + [f"{rule.thresholds[level]:,}" if level in rule.thresholds else "" for level in STEPS]
+        for rule in DEFAULT_RULES.values()
+    ]
+    return _table(["Rule", "Shape", "Fires when", *(level.name for level in STEPS)], rows)
+
+
+def _metrics_table():
+    rows = [[f"`{metric}`", metric.kind, ", ".join(metric.labels), metric.help] for metric in CATALOGUE]
+    return _table(["Metric", "Type", "Labels", "Meaning"], rows)
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """In order: the later files are made from the earlier ones."""
+    for name, text in templates().items():
+        yield ROOT / "src/otel_overthink/stack/templates/dashboards" / name, text
+    files = stack_files(DEFAULT_RULES, Wiring())
+    yield ROOT / "alerts/overthink.rules.yml", files[RULES_FILE]
+    yield ROOT / "alerts/alertmanager.yml", files["alertmanager.yml"]
+    yield from ((ROOT / name, text) for name, text in files.items() if name.startswith("dashboards/"))
+    tables = {"rules": _rules_table(), "metrics": _metrics_table()}
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        marked = r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
+        text = page.read_text(encoding="utf-8")
+        yield page, re.sub(marked, lambda match: match[1] + tables[match[2]] + match[3], text, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for path, text in generated():
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode())
