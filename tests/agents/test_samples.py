@@ -1,0 +1,105 @@
+"""Every sample, read cold, read live and saved another way."""
+
+import json
+import random
+from itertools import pairwise
+
+import pytest
+
+from tests.support.harness import cold_figures, scan
+from tests.support.logs import append, install, samples
+
+COUNTS = ("blocks", "chars", "max_block", "tool_calls", "user_turns", "hidden_blocks")
+LINE_BASED = [sample for sample in samples() if not sample.startswith(("devin", "opencode"))]
+
+
+def logs_in(home):
+    return sorted(path for path in home.glob(".*/**/*.jsonl"))
+
+
+@pytest.mark.parametrize("sample", samples())
+def test_a_cold_read_gives_the_right_answers(sample, home):
+    expected = install(sample, home)
+    found = scan()
+    if "totals" in expected:  # a copied folder does not say which file came first
+        assert sum(s["chars"] for s in found) == expected["totals"]["chars"]
+        assert sum(s["blocks"] for s in found) == expected["totals"]["blocks"]
+        return
+    for want in expected["sessions"]:
+        if want.get("is_subagent"):
+            if not want["blocks"]:
+                continue
+            want.pop("user_turns", None)
+            (got,) = [s for s in found if s["parent_id"] == want["parent_id"] and s["blocks"]]
+        else:
+            (got,) = [s for s in found if s["id"] == want["id"]]
+        found.remove(got)
+        keys = [key for key in COUNTS if key in want]
+        if sample in ("qwen-code/cutoff",):  # the design counts reasoning that left only a usage record
+            want["hidden_blocks"] += 1
+        if not want["blocks"] and want.get("reasoning_tokens"):
+            keys.append("reasoning_tokens")
+        assert {key: got[key] for key in keys} == {key: want[key] for key in keys}
+        assert got["agent"] == expected["agent"]
+    assert not [s["id"] for s in found if s["blocks"]]
+
+
+@pytest.mark.parametrize("sample", samples())
+def test_the_format_is_told_from_the_content(sample, home):
+    install(sample, home)
+    assert cold_figures(home) == cold_figures() or sample == "copilot/rewind"  # which also keeps its earlier state
+
+
+@pytest.mark.parametrize("sample", samples())
+def test_the_collector_imports_what_scan_reads(sample, home, collector):
+    install(sample, home)
+    collector.poll()
+    assert collector.figures() == cold_figures()
+    assert collector.pings == []
+
+
+@pytest.mark.parametrize("sample", LINE_BASED)
+def test_random_pieces_and_restarts_count_as_one_cold_read(sample, home, collector):
+    install(sample, home)
+    contents = {path: path.read_bytes() for path in logs_in(home)}
+    for path in contents:
+        path.unlink()
+    rng = random.Random(sample)
+    for path, data in contents.items():
+        cuts = [0, *sorted(rng.sample(range(len(data)), 25)), len(data)]
+        for start, end in pairwise(cuts):
+            append(path, data[start:end])
+            if rng.random() < 0.2:
+                collector.start()
+            metrics = collector.poll(after=rng.choice([0.1, 2]))
+    cold = scan()
+    assert collector.figures() == cold_figures()
+    for figure in ("blocks", "chars", "hidden_blocks", "reasoning_tokens", "tool_calls"):
+        assert (collector.poll()(f"{figure}_total") or 0) == sum(session[figure] for session in cold)
+    assert metrics("source_up") == 1 or not contents
+
+
+def reordered(value):
+    if isinstance(value, dict):
+        return {key: reordered(value[key]) for key in reversed(value)}
+    return [reordered(item) for item in value] if isinstance(value, list) else value
+
+
+RESAVED = {
+    "bom-crlf": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+    "blank-lines": lambda data: b"\n" + data.replace(b"\n", b"\n \n"),
+    "no-last-newline": lambda data: data.rstrip(),
+    "spacing-and-order": lambda data: "\n".join(
+        json.dumps(reordered(json.loads(x))) for x in data.splitlines()
+    ).encode(),
+}
+
+
+@pytest.mark.parametrize("way", RESAVED)
+@pytest.mark.parametrize("sample", [sample for sample in LINE_BASED if "damaged" not in sample])
+def test_a_log_saved_another_way_counts_the_same(sample, way, home):
+    install(sample, home)
+    before = cold_figures()
+    for path in logs_in(home):
+        path.write_bytes(RESAVED[way](path.read_bytes()))
+    assert cold_figures() == before

@@ -1,0 +1,99 @@
+"""One ping for each step up."""
+
+import pytest
+
+from tests.support.logs import PiLog
+
+
+@pytest.fixture
+def log(home, collector):
+    collector.poll()
+    return PiLog(home, clock=collector.clock)
+
+
+def think(collector, log, *sizes, **options):
+    for size in sizes:
+        log.reply(size, **options)
+        metrics = collector.poll()
+    return metrics
+
+
+def test_each_step_up_pings_once_with_figure_threshold_and_advice(collector, log):
+    think(collector, log, 300, 5_001, 6_000, 8_001, 100, 12_001, 20_000)
+    assert collector.kinds == ["warn", "alert", "critical"]
+    assert collector.pings[0].figure == "5,001 chars in one block (threshold 5,000)"
+    assert collector.pings[0].who == "m1 in pi, project shop"
+    assert collector.pings[0].advice.startswith("Switch model")
+    assert "quiet" not in collector.pings[0].advice
+
+
+def test_a_jump_gives_only_the_highest(collector, log):
+    think(collector, log, 59_740)
+    assert collector.kinds == ["critical"]
+
+
+def test_a_ping_for_the_count_alone_mentions_the_preset(collector, log):
+    think(collector, log, *[10] * 50)
+    assert collector.kinds == ["warn"]
+    assert "--preset quiet" in collector.pings[0].advice
+
+
+def test_a_new_model_starts_clean(collector, log):
+    think(collector, log, 13_000)
+    metrics = think(collector, log, 300, model="m2")
+    assert (metrics("session_level", model="m1"), metrics("session_level", model="m2")) == (3, 0)
+    assert [series.labels["model"] for series in metrics.series("session_info")] == ["m2"]
+    think(collector, log, 6_000, model="m2")
+    think(collector, log, 13_000, model="m1")
+    assert [(ping.kind, ping.model) for ping in collector.pings] == [("critical", "m1"), ("warn", "m2")]
+
+
+def test_history_pings_nobody_but_its_next_step_does(home, collector):
+    log = PiLog(home, clock=collector.clock).reply(6_000, at=collector.now - 1)
+    metrics = collector.poll()
+    assert (metrics("session_level"), metrics("session_silenced_level"), collector.kinds) == (1, 1, [])
+    think(collector, log, 7_000, 9_000)
+    assert collector.kinds == ["alert"]
+
+
+def test_a_restart_repeats_nothing_and_misses_nothing(collector, log):
+    think(collector, log, 6_000)
+    collector.start().poll()
+    collector.stop()
+    log.reply(9_000)
+    collector.poll(after=60)
+    assert collector.kinds == ["warn", "alert"]
+
+
+def test_a_path_added_at_a_restart_is_history(collector, log, tmp_path):
+    other = PiLog(tmp_path / "elsewhere", "s2", clock=collector.clock).reply(13_000)
+    collector.now += 60
+    collector.paths = [other.path]
+    assert (collector.start().poll()("session_level"), collector.kinds) == (3, [])
+
+
+def test_a_resume_pings_nobody(collector, log):
+    think(collector, log, 9_000)
+    assert collector.poll(after=3600)("session_level") is None
+    metrics = think(collector, log, 9_000)
+    assert (metrics("session_level"), metrics("session_silenced_level"), collector.kinds) == (2, 2, ["alert"])
+
+
+def test_old_logs_that_are_copied_in_ping_nobody(collector, log):
+    assert think(collector, log, 13_000, at=collector.now - 3600)("blocks_total") == 1
+    assert collector.kinds == []
+
+
+@pytest.mark.parametrize("toml", ['projects = ["sh*"]', 'projects = ["/src/shop"]', 'models = ["Vendor/M1"]'])
+def test_chosen_projects_and_models_never_ping(collector, log, toml):
+    collector.configure(f"[never_ping]\n{toml}").start()
+    metrics = think(collector, log, 6_000)
+    assert (metrics("session_level"), metrics("session_silenced_level"), collector.kinds) == (1, 3, [])
+
+
+def test_new_thresholds_lower_no_level_and_ping_for_no_old_block(collector, log):
+    think(collector, log, 6_000)
+    assert collector.configure("rules.block_chars.warn = 7000").start().poll()("session_level") == 1
+    collector.configure("[rules.block_chars]\nwarn = 10\nalert = 20").start()
+    assert think(collector, log, 5)("session_level") == 2
+    assert collector.kinds == ["warn"]

@@ -1,0 +1,37 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.harness import Harness
+from tests.support.processes import Processes
+
+_MOVES_A_FOLDER = ("XDG_", "PI_", "COPILOT_", "CLAUDE_", "CODEX_", "OPENCODE_", "QWEN_", "GEMINI_", "KIMI_", "GROK_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the real home folder, desktop or OTLP endpoint."""
+    for name in list(os.environ):
+        if name.startswith((*_MOVES_A_FOLDER, "OTEL_", "DBUS_", "DISPLAY", "WAYLAND_", "FORCE_COLOR", "COLUMNS")):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(folder))
+    return folder
+
+
+@pytest.fixture
+def collector(tmp_path):
+    """A collector in this process, which works only when polled."""
+    harness = Harness(tmp_path / "state")
+    yield harness
+    harness.stop()
+
+
+@pytest.fixture
+def processes(tmp_path, home):
+    """Starts real programs, and stops them after the test."""
+    with ExitStack() as stack:
+        yield Processes(tmp_path, home, stack)

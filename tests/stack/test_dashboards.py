@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from tests.support.dashboards import BOARDS, filled, panel_queries, variable_queries, without_data
+from tests.support.logs import PiLog
+from tests.support.processes import wait_for
+
+
+@pytest.mark.parametrize("board", BOARDS, ids=lambda board: board["uid"])
+def test_panels_are_core_panels_with_a_unit_a_description_and_the_chosen_source(board):
+    assert {"datasource", "job", "instance", "agent", "model"} <= {v["name"] for v in board["templating"]["list"]}
+    assert "@" not in json.dumps(board)
+    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
+    for panel in board["panels"]:
+        assert panel["type"] in ("stat", "table", "bargauge", "timeseries", "heatmap")
+        assert panel["description"]
+        assert panel["fieldConfig"]["defaults"]["unit"]
+        assert panel["datasource"]["uid"] == "${datasource}"
+        assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24
+
+
+def test_every_query_returns_data_from_the_real_prometheus(home, processes, tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text("[policy]\nroles.pi.budget = 2048\nprices.m1 = 12")
+    collector = processes.collector("--config", config)
+    prometheus, _ = processes.stack(collector)
+    log = PiLog(home).ask().reply(16_000, stop="length")
+    queries = panel_queries() | variable_queries()
+
+    def all_have_data():
+        log.ask().reply(300).reply(9_000).reply(100, tool=None)
+        return not without_data(prometheus, queries)
+
+    wait_for(all_have_data, lambda: without_data(prometheus, queries))
+    models = next(board for board in BOARDS if board["uid"] == "overthink-models")
+    (rate,) = [panel for panel in models["panels"] if panel["title"] == "Incident rate"]
+    assert prometheus.value(filled(rate["targets"][0]["expr"])) == 1

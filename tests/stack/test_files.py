@@ -1,0 +1,88 @@
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.harness import cli
+from tests.support.processes import program
+from tools.generate import ROOT, generated
+
+
+def run(*command, cwd):
+    done = subprocess.run([program(command[0]), *command[1:]], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def stack(tmp_path):
+    cli("stack", tmp_path / "stack", "--webhook", "http://localhost:8000/hook")
+    return tmp_path / "stack"
+
+
+def test_generated_files_are_current():
+    stale = [str(path) for path, text in generated() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "run `python -m tools.generate`"
+
+
+def test_the_rules_pass_their_cases():
+    assert "SUCCESS" in run("promtool", "test", "rules", "overthink.rules.test.yml", cwd=ROOT / "alerts")
+
+
+def test_the_configs_satisfy_their_own_programs(stack):
+    for folder in ("", "desktop/"):
+        assert "SUCCESS" in run("promtool", "check", "config", f"{folder}prometheus.yml", cwd=stack)
+        assert "SUCCESS" in run("amtool", "check-config", f"{folder}alertmanager.yml", cwd=stack)
+    assert "http://host.docker.internal:8000/hook" in (stack / "desktop/alertmanager.yml").read_text()
+    assert "host.docker.internal:9464" in (stack / "desktop/prometheus.yml").read_text()
+
+
+def test_compose_pins_its_images_and_stays_on_loopback(stack):
+    def services(*files):
+        return json.loads(run("docker-compose", *files, "config", "--format", "json", cwd=stack))["services"]
+
+    linux, desktop = services(), services("-f", "compose.yaml", "-f", "compose.desktop.yaml")
+    assert set(linux) == {"prometheus", "alertmanager", "grafana", "tempo"}
+    for name, service in linux.items():
+        assert service["image"].split(":")[1].count(".") == 2
+        assert service["network_mode"] == "host"
+        assert "127.0.0.1" in json.dumps([service.get("command"), service.get("environment")])
+        assert {port["host_ip"] for port in desktop[name]["ports"]} == {"127.0.0.1"}
+        assert all((stack / volume["source"]).exists() for volume in service["volumes"] if volume["type"] == "bind")
+
+
+def level_for(stack, **gauges):
+    """The level that the written rules record for one session."""
+    series = [{"series": f'overthink_session_{name}{{session="s"}}', "values": str(v)} for name, v in gauges.items()]
+    for level in range(4):
+        expr = "sum(overthink:session_level:held) or vector(0)"
+        check = {"expr": expr, "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": level}]}
+        case = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+        (stack / "case.yml").write_text(yaml.dump({"rule_files": ["rules/overthink.rules.yml"], "tests": [case]}))
+        if not subprocess.run(
+            [program("promtool"), "test", "rules", "case.yml"], cwd=stack, capture_output=True
+        ).returncode:
+            return level
+    return None
+
+
+def test_a_threshold_edited_in_the_rules_file_alone_takes_effect_and_is_kept(stack):
+    rules = stack / "rules/overthink.rules.yml"
+    assert level_for(stack, max_block_chars=3_000) == 0
+    assert rules.read_text().count("> 5000") == 1
+    rules.write_text(rules.read_text().replace("> 5000", "> 2000"))
+    assert level_for(stack, max_block_chars=3_000) == 1
+    assert "overthink.rules.yml.bak" in cli("stack", stack).stderr
+    assert "> 2000" in rules.with_suffix(".yml.bak").read_text()
+
+
+def test_rules_and_dashboards_follow_the_config(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text("[rules]\nblock_chars.warn = 3333\nreply_tokens.enabled = false")
+    cli("stack", tmp_path, "--config", config, "--preset", "quiet")
+    assert level_for(tmp_path, max_block_chars=3_334, max_reply_tokens=50_000) == 1
+    assert level_for(tmp_path, blocks=500, chars=49_999) == 0
+    assert level_for(tmp_path, blocks=80, chars=50_000) == 2
+    assert 'le=~\\"3333' in (tmp_path / "dashboards/models.json").read_text()
+    assert '"value": 3334' in (tmp_path / "dashboards/now.json").read_text()

@@ -1,0 +1,35 @@
+"""The dashboards' queries, with their variables filled in as Grafana would."""
+
+import json
+import re
+
+from tools.generate import ROOT
+
+BOARDS = [json.loads(path.read_text()) for path in sorted(ROOT.glob("dashboards/*.json"))]
+
+
+def filled(expr, *, interval="1m"):
+    expr = expr.replace("$__rate_interval", interval).replace("$__range", "1h")
+    return re.sub(r"\$(job|instance|agent|model|role)\b", ".*", expr)
+
+
+def panel_queries(**options):
+    return {
+        f"{board['uid']}: {panel['title']} {target['refId']}": filled(target["expr"], **options)
+        for board in BOARDS
+        for panel in board["panels"]
+        for target in panel["targets"]
+    }
+
+
+def variable_queries():
+    found = [variable["query"] for board in BOARDS for variable in board["templating"]["list"][1:]]
+    selectors = [re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups() for query in found]
+    return {f"variable {label}: {series}": f"count by ({label}) ({filled(series)})" for series, label in selectors}
+
+
+def without_data(prometheus, queries, **params):
+    def has_data(expr):
+        return any(series["value"][1] != "NaN" for series in prometheus.query(expr, **params))
+
+    return [name for name, expr in queries.items() if not has_data(expr)]

@@ -1,0 +1,82 @@
+"""Writes logs as agents do, and hands out the samples."""
+
+import json
+import random
+import shutil
+import time
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+_WORDS = "parser field totals cache entry export ledger column retry branch index schema queue window".split()  # noqa: SIM905
+_entries = count()
+
+
+def samples(*agents):
+    found = sorted(SAMPLES.glob("*/*/expected.json"))
+    return [f"{path.parts[-3]}/{path.parts[-2]}" for path in found if not agents or path.parts[-3] in agents]
+
+
+def install(sample, home):
+    """Copies a sample into a home folder, and returns its right answers."""
+    shutil.copytree(SAMPLES / sample, home, dirs_exist_ok=True)
+    return json.loads((home / "expected.json").read_text())
+
+
+def prose(chars, seed=None):
+    """Varied text of an exact length."""
+    rng = random.Random(next(_entries) if seed is None else seed)
+    return " ".join(rng.choices(_WORDS, k=chars // 5 + 1))[: max(chars - 1, 0)] + "." * bool(chars)
+
+
+def iso(at):
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def line(record):
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def append(path, *pieces):
+    """Takes records or bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(b"".join(piece if isinstance(piece, bytes) else line(piece) for piece in pieces))
+    return path
+
+
+class PiLog:
+    def __init__(self, home, session="s1", *, project="shop", clock=time.time, **header):
+        self.id, self.clock = session, clock
+        self.path = home / ".pi/agent/sessions/--project--" / f"2026_{session}.jsonl"
+        start = {"type": "session", "version": 3, "id": session, "timestamp": iso(clock()), "cwd": f"/src/{project}"}
+        self.header = line(start | header)
+        append(self.path, self.header)
+
+    def entry(self, message, *, at=None, seconds=0):
+        at = self.clock() if at is None else at
+        message |= {"timestamp": int((at - seconds) * 1000)}
+        return line({"type": "message", "id": f"{next(_entries):08x}", "timestamp": iso(at), "message": message})
+
+    def reply_line(self, *blocks, model="m1", tool="bash", tokens=0, stop=None, at=None, seconds=1, **message):
+        """A block is its text or its length."""
+        content = [{"type": "thinking", "thinking": b if isinstance(b, str) else prose(b)} for b in blocks]
+        if tool and not stop:
+            content.append({"type": "toolCall", "id": "call", "name": tool, "arguments": {}})
+        elif not stop:
+            content.append({"type": "text", "text": "Done."})
+        message |= {"role": "assistant", "content": content, "model": model}
+        message |= {
+            "usage": {"reasoning": tokens, "output": tokens},
+            "stopReason": stop or ("toolUse" if tool else "stop"),
+        }
+        return self.entry(message, at=at, seconds=seconds)
+
+    def reply(self, *blocks, **options):
+        append(self.path, self.reply_line(*blocks, **options))
+        return self
+
+    def ask(self, words="Why do the totals differ?", *, at=None):
+        append(self.path, self.entry({"role": "user", "content": words}, at=at))
+        return self

@@ -1,0 +1,39 @@
+import os
+
+from otel_overthink.sources.roots import Root
+from otel_overthink.tail import tree as tree_module
+from otel_overthink.tail.tree import Tree
+from tests.support.logs import append
+
+
+def test_one_sweep_finds_a_folder_that_appears_after_the_start(tmp_path):
+    tree = Tree([Root(str(tmp_path / "later"))])
+    tree.walk()
+    log = append(tmp_path / "later/a/b/one.jsonl", b"x")
+    tree.sweep()
+    assert tree.take_changed() == [str(log)]
+    tree.sweep()
+    assert tree.take_changed() == []
+
+
+def test_a_sweep_costs_the_same_for_any_number_of_files_and_still_reaches_each(tmp_path, monkeypatch):
+    logs = [append(tmp_path / f"many/{number}.jsonl", b"x") for number in range(2000)]
+    os.utime(logs[7], (1, 1))
+    tree = Tree([Root(str(tmp_path / "many"))])
+    tree.walk()
+    tree.take_changed()
+    looked_at, stamp_of = [], tree_module.stamp_of
+    monkeypatch.setattr(tree_module, "stamp_of", lambda path: looked_at.append(path) or stamp_of(path))
+    append(logs[7], b"y")
+    for _ in range(sweeps := 2000 // tree_module.COLD_FILES_PER_SWEEP + 1):
+        tree.sweep()
+    assert tree.take_changed() == [str(logs[7])]
+    assert len(looked_at) / sweeps < 300
+
+
+def test_files_that_hold_credentials_are_never_candidates(tmp_path):
+    for name in ("auth.json", ".credentials.json", "oauth_creds.json", "run.json"):
+        append(tmp_path / "agent" / name, b"{}")
+    tree = Tree([Root(str(tmp_path / "agent"))])
+    tree.walk()
+    assert [os.path.basename(path) for path in tree.files] == ["run.json"]

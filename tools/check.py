@@ -1,0 +1,49 @@
+"""Installs all that the tests need, then lints, checks types and tests: `python3 tools/check.py [PYTEST ARGS]`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = BIN / "python"
+# `ip link set lo up`, for machines without iproute2.
+LOOPBACK_UP = (
+    "import fcntl, os, socket, struct, sys;"
+    "probe = socket.socket(); fcntl.ioctl(probe, 0x8914, struct.pack('16sH22x', b'lo', 0x41));"
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+def run(*command: object) -> None:
+    words = [str(part) for part in command]
+    if status := subprocess.run(words, cwd=ROOT).returncode:
+        sys.exit(f"failed with status {status}: {' '.join(words)}")
+
+
+def loopback_only() -> list[object]:
+    """A prefix that keeps the real agents and servers in the tests off the network, where the system allows it."""
+    if shutil.which("unshare"):
+        for flags in ("-n", "-rn"):
+            if not subprocess.run(["unshare", flags, "true"], capture_output=True).returncode:
+                return ["unshare", flags, PYTHON, "-c", LOOPBACK_UP]
+    return []
+
+
+def main() -> None:
+    if not shutil.which("pip", path=BIN):
+        venv.create(ROOT / ".venv", with_pip=True)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "tools/constraints.txt", "--editable", ".[dev]")
+    run(PYTHON, "-m", "tools.programs")
+    run(BIN / "ruff", "check")
+    run(BIN / "ruff", "format", "--check")
+    run(BIN / "mypy")
+    run(BIN / "lint-imports", "--no-cache")
+    run(*loopback_only(), PYTHON, "-m", "pytest", "-n", "2", *sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()

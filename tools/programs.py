@@ -1,0 +1,92 @@
+"""Fetches the real programs that the tests run, into .tools/. A program that is already on PATH is used as it is."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+FOLDERS = [TOOLS / "conda/bin", TOOLS / "debian/usr/bin", TOOLS / "npm/node_modules/.bin"]
+CONDA = ["nodejs 24.*", "docker-compose", "dbus"]
+NPM = {"@earendil-works/pi-coding-agent": "1.10.0", "@qwen-code/qwen-code": "0.24.4"}
+# These are unpacked, not installed, so that no service starts.
+# Debian 12 has promtool in the prometheus package, and later releases have it apart.
+DEBIAN = {"prometheus": "?or(?exact-name(prometheus),?exact-name(promtool))", "alertmanager": "prometheus-alertmanager"}
+_OTHER_NAMES = {"alertmanager": ["prometheus-alertmanager"], "chromium": ["chromium-browser", "google-chrome"]}
+
+
+def search_path() -> str:
+    return os.pathsep.join([*map(str, FOLDERS), os.environ["PATH"]])
+
+
+def find(name: str) -> str | None:
+    names = [name, *_OTHER_NAMES.get(name, [])]
+    return next(filter(None, (shutil.which(other, path=search_path()) for other in names)), None)
+
+
+def _run(*command: object, **options) -> None:
+    subprocess.run([str(part) for part in command], check=True, **options)
+
+
+def _fetch_conda() -> None:
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], CONDA, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, TOOLS / "conda", show_progress=False)
+
+    asyncio.run(install())
+
+
+def _fetch_debian(packages: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        # Lists of its own let apt work without root.
+        Path(scratch, "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::State::lists={scratch}/lists", f"-oDir::Cache={scratch}"]
+        apt += ["-oAPT::Sandbox::User=root"]
+        _run(*apt, "update")
+        _run(*apt, "download", *packages, cwd=scratch)
+        for archive in Path(scratch).glob("*.deb"):
+            _run("dpkg-deb", "--extract", archive, TOOLS / "debian")
+
+
+def _as_root(*command: object) -> None:
+    _run(*([] if os.geteuid() == 0 else ["sudo"]), *command)
+
+
+def fetch() -> None:
+    TOOLS.mkdir(exist_ok=True)
+    pins, receipt = repr((CONDA, NPM)), TOOLS / "fetched"
+    if not receipt.exists() or receipt.read_text() != pins:
+        _fetch_conda()
+        packages = [f"{name}@{version}" for name, version in NPM.items()]
+        _run(
+            find("npm"),
+            "install",
+            "--silent",
+            "--prefix",
+            TOOLS / "npm",
+            *packages,
+            env=os.environ | {"PATH": search_path()},
+        )
+        receipt.write_text(pins)
+    unpacked = [name for name in DEBIAN if not find(name)]
+    installed = [] if find("chromium") else ["chromium"]
+    if (unpacked or installed) and not shutil.which("apt-get"):
+        sys.exit(f"There is no apt here. Put these on PATH, then run this again: {', '.join(unpacked + installed)}")
+    if unpacked:
+        _fetch_debian([DEBIAN[name] for name in unpacked])
+    if installed:
+        _as_root("apt-get", "-qq", "update")
+        _as_root("apt-get", "-qq", "install", "--yes", "--no-install-recommends", *installed)
+    # Debian's Alertmanager reads its built-in templates from this fixed place.
+    templates = "usr/share/prometheus/alertmanager"
+    if (TOOLS / "debian" / templates).exists() and not Path("/", templates, "default.tmpl").exists():
+        _as_root("install", "-D", "-m644", f"-t/{templates}", *(TOOLS / "debian" / templates).glob("*.tmpl"))
+
+
+if __name__ == "__main__":
+    fetch()
