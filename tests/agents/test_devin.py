@@ -74,7 +74,7 @@ def test_any_atif_file_is_read_with_its_sub_agents(tmp_path):
     child = {"trajectory_id": "helper", "agent": agent, "steps": [step(1, 50)]}
     document = {"schema_version": "ATIF-v1.7", "session_id": "t", "agent": agent, "steps": steps}
     (path := tmp_path / "run.txt").write_text(json.dumps(document | {"subagent_trajectories": [child]}, indent=2))
-    assert [(s["agent"], s["id"], s["parent_id"], s["chars"], s["models"], s["effort"]) for s in scan(path)] == [
+    assert [(s["agent"], s["id"], s["parent_id"], s["chars"], s["models"], s["effort"]) for s in scan(path)[::-1]] == [
         ("atif", "t", None, 300, ["glm-5.2"], "high"),
-        ("atif", "t/helper", "t", 50, ["glm-5.2"], "high"),
+        ("atif", "helper@t", "t", 50, ["glm-5.2"], "high"),
     ]

@@ -7,10 +7,10 @@ from itertools import pairwise
 import pytest
 
 from tests.support.harness import cold_figures, scan
-from tests.support.logs import append, install, samples
+from tests.support.logs import SAMPLES, append, install, samples
 
 COUNTS = ("blocks", "chars", "max_block", "tool_calls", "user_turns", "hidden_blocks")
-LINE_BASED = [sample for sample in samples() if not sample.startswith(("devin", "opencode"))]
+LINE_BASED = [sample for sample in samples() if any((SAMPLES / sample).glob(".*/**/*.jsonl"))]
 
 
 def logs_in(home):
@@ -76,7 +76,7 @@ def test_random_pieces_and_restarts_count_as_one_cold_read(sample, home, collect
     assert collector.figures() == cold_figures()
     for figure in ("blocks", "chars", "hidden_blocks", "reasoning_tokens", "tool_calls"):
         assert (collector.poll()(f"{figure}_total") or 0) == sum(session[figure] for session in cold)
-    assert metrics("source_up") == 1 or not contents
+    assert metrics("source_up") == 1
 
 
 def reordered(value):

@@ -46,6 +46,10 @@ def append(path, *pieces):
     return path
 
 
+def records_of(path):
+    return [json.loads(text) for text in path.read_bytes().splitlines()]
+
+
 class PiLog:
     def __init__(self, home, session="s1", *, project="shop", clock=time.time, **header):
         self.id, self.clock = session, clock

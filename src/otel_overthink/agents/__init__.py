@@ -1,11 +1,30 @@
 """One module for each agent's log formats. They turn records into replies and turns, and do no output."""
 
-from otel_overthink.agents import atif, copilot, devin, pi
+from otel_overthink.agents import (
+    atif,
+    claude_code,
+    codex,
+    copilot,
+    devin,
+    gemini_cli,
+    grok,
+    kimi,
+    opencode,
+    pi,
+    qwen_code,
+)
 
 AGENTS = (
     pi.AGENT,
     copilot.AGENT,
     devin.AGENT,
+    claude_code.AGENT,
+    codex.AGENT,
+    opencode.AGENT,
+    qwen_code.AGENT,
+    gemini_cli.AGENT,
+    kimi.AGENT,
+    grok.AGENT,
     atif.AGENT,
 )
 READERS = {reader.name: reader for agent in AGENTS for reader in agent.readers}

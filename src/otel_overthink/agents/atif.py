@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from msgspec.structs import replace
-
 from otel_overthink.agents.fields import (
     add_answer,
     add_thinking,
     add_tools,
     count,
-    session_of,
+    subagent_of,
     table,
     tables,
     text,
@@ -52,10 +50,7 @@ class Trajectory(DocumentReader):
         for step in trajectory["steps"]:
             yield {"session": session, "model": model, "step": step}
         for number, child in enumerate(tables(trajectory.get("subagent_trajectories"))):
-            own_id = f"{session.id}/{label(child.get('trajectory_id')) or number}"
-            yield from self._steps(
-                child, replace(session_of(session.agent, own_id, parent=session.id), fallback=session.fallback)
-            )
+            yield from self._steps(child, subagent_of(session, child.get("trajectory_id") or str(number)))
 
     def read(self, record: Json) -> Found:
         session, step = record["session"], record["step"]

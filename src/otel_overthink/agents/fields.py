@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from otel_overthink.core.names import label
 from otel_overthink.core.records import Block, Reply, Session, Stop
+from otel_overthink.tail.document import read_document
+from otel_overthink.tail.files import UnreadableError, open_regular
 
 MAX_COUNT = 10**9
 MAX_TIME = 9e9  # nanoseconds since the epoch still fit 64 bits
@@ -61,6 +64,21 @@ def session_of(agent: str, own_id: object, folder: object = None, *, parent: obj
     if not (name := label(own_id)):
         raise ValueError("a session needs an id")
     return Session(agent, name, label(parent) or None, label(folder, limit=1000))
+
+
+def subagent_of(parent: Session, own_id: object) -> Session:
+    """For a sub-agent whose id is unique only within its parent."""
+    name = label(f"{label(own_id, limit=100)}@{parent.id}")
+    return Session(parent.agent, name, parent.id, parent.folder, parent.fallback)
+
+
+def neighbour(path: Path) -> dict[str, Any]:
+    """A JSON file beside a log, which may be missing."""
+    try:
+        with open_regular(str(path)) as file:
+            return read_document(file) or {}
+    except (OSError, UnreadableError):
+        return {}
 
 
 def add_thinking(

@@ -8,7 +8,17 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from otel_overthink.agents.fields import add_answer, add_thinking, count, session_of, stop_of, table, tables, when
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    count,
+    session_of,
+    stop_of,
+    subagent_of,
+    table,
+    tables,
+    when,
+)
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.core.names import label
 from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
@@ -120,8 +130,7 @@ class PiLog(LineReader):
 
     def _subagents(self, parent: Session, result: Json, entry: str) -> Iterator[Reply | Turn]:
         for number, run in enumerate(tables(table(result.get("details")).get("results"))):
-            own_id = f"{parent.id}/{result.get('toolCallId')}/{number}"
-            session = replace(session_of(NAME, own_id, parent.folder, parent=parent.id), fallback=parent.fallback)
+            session = subagent_of(parent, f"{result.get('toolCallId')}.{number}")
             for index, message in enumerate(tables(run.get("messages"))):
                 yield from self._message(session, message, f"{entry}/{index}", 0)
 

@@ -24,8 +24,6 @@ class Reader(Struct, omit_defaults=True):
     """
 
     name: ClassVar[str]  # stored, so it never changes
-    # A fork copies records without marking them, so a folder's older files must be read first.
-    unmarked_copies: ClassVar[bool] = False
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
@@ -40,8 +38,13 @@ class LineReader(Reader):
     """For a file with one JSON record on each line."""
 
     @staticmethod
+    def family(path: Path) -> Path:
+        """Where a fork copies records without marking them: the folder whose logs must be read oldest first."""
+        return path
+
+    @staticmethod
     def skips(line: bytes) -> bool:
-        """A quick test for lines that cannot matter, to save parsing them. It may miss some, but is never wrong."""
+        """A quick test for lines that change no count, to save parsing them. It may miss some, but is never wrong."""
         return False
 
     @staticmethod
@@ -75,7 +78,7 @@ class Place(NamedTuple):
     """Where an agent usually writes."""
 
     folder: Path
-    pattern: str  # for the file's name
+    pattern: str  # for the end of a file's path
     reader: type[Reader]
     depth: int = 0
 

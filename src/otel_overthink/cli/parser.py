@@ -88,6 +88,11 @@ def _scan(command: Parser) -> None:
     command.add_argument("--sessions", action="store_true", help="with --csv: a row for each session")
 
 
+def _sources(command: Parser) -> None:
+    _paths(command)
+    _json(command)
+
+
 def _stack(command: Parser) -> None:
     command.add_argument("folder", type=Path, metavar="DIR")
     command.add_argument("--target", type=values.address, metavar="HOST:PORT", help="the collector to scrape")
@@ -99,5 +104,6 @@ def _stack(command: Parser) -> None:
 _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and ping", _run),
     "scan": ("reports:scan", "compare the models in your history", _scan),
+    "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),
     "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
 }

@@ -35,6 +35,16 @@ def scan(args: Namespace) -> None:
         print_scan(groups, chosen, [summary.tally.session.id for summary in summaries], config.rules, args.top)
 
 
+def sources(args: Namespace) -> None:
+    from otel_overthink.report.sources import describe_sources, print_sources
+
+    found = describe_sources(args.paths, load_config(args.config))
+    if args.json:
+        print_json({"sources": found})
+    else:
+        print_sources(found)
+
+
 def _summaries(args: Namespace, config: Config) -> list[Summary]:
     found = [summary for result in read_history(args.paths, config, summarise) for summary in result.value]
     return sorted(found, key=lambda summary: (summary.tally.start, summary.tally.session.id))

@@ -16,6 +16,7 @@ SLICE_BYTES = 4 << 20
 class Job(NamedTuple):
     path: str
     checkpoint: Checkpoint
+    modified: float
 
 
 class Batch(msgspec.Struct, array_like=True):
@@ -26,20 +27,31 @@ class Batch(msgspec.Struct, array_like=True):
 
 
 def read_batch(job: Job, aliases: Mapping[str, str], examine_from: float) -> Batch:
-    """Looking for loops costs more than counting, so it is done only for replies from `examine_from` on."""
-    reading = Reading(job.path, job.checkpoint, aliases, max_bytes=SLICE_BYTES)
-    records, problem = [], ""
+    """Before `examine_from`, history is only counted: exact times and the search for loops cost more."""
+    reading = Reading(job.path, job.checkpoint, aliases, max_bytes=SLICE_BYTES, quick=job.modified < examine_from)
+    records: list[Record] = []
+    problem = ""
+    last: Record | None = None
     try:
         for record in reading:
-            if type(record) is Reply and record.blocks:
-                if record.end >= examine_from:
-                    examine(record)
-                forget_text(record)
-            records.append(record)
+            # Judged alone, a reply's first line could look cut off.
+            if (
+                type(record) is Reply
+                and type(last) is Reply
+                and (record.key, record.session) == (last.key, last.session)
+            ):
+                records[-1] = last = last.merged(record)
+            else:
+                records.append(last := record)
     except (OSError, UnreadableError) as error:
         problem = explain(error)
     except Exception as error:  # one log must never stop the counting of the others
         problem = f"{type(error).__name__} in the reader; please report this"
+    for record in records:
+        if type(record) is Reply and record.blocks:
+            if record.end >= examine_from:
+                examine(record)
+            forget_text(record)
     return Batch(records, reading.checkpoint, reading.bytes_read, problem)
 
 

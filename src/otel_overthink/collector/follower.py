@@ -131,18 +131,21 @@ class Follower:
     def _order_ahead(self, now: float) -> None:
         def upcoming() -> Iterator[tuple[Job, int]]:
             for path in islice(self.queue, LOOK_AHEAD_FILES):
-                checkpoint = self._checkpoints[path]
-                yield Job(path, checkpoint), self.tree.files[path][1].size - checkpoint.position.offset
+                job = self._job(path)
+                yield job, self.tree.files[path][1].size - job.checkpoint.position.offset
 
         if self._ahead.running:
             self._ahead.order(upcoming(), self._examine_from(now))
+
+    def _job(self, path: str) -> Job:
+        return Job(path, self._checkpoints[path], self.tree.files[path][1].modified)
 
     def _examine_from(self, now: float) -> float:
         since = self._terms.export_since
         return min(now - self._terms.config.active_seconds, math.inf if since is None else since)
 
     def _read(self, path: str, now: float) -> Batch:
-        batch = self._ahead.take(Job(path, self._checkpoints[path]), self._examine_from(now))
+        batch = self._ahead.take(self._job(path), self._examine_from(now))
         self._checkpoints[path] = batch.checkpoint
         self.read_bytes += batch.bytes_read
         if batch.problem or not batch.checkpoint.unfinished:

@@ -4,10 +4,10 @@ A *family* is a set of logs that can hold copies of each other's records, so tha
 `reading_order`. Most logs are a family of one. Families take turns, and the recently changed go first.
 """
 
-import os
 from bisect import insort
 from collections import OrderedDict
 from collections.abc import Iterator
+from pathlib import Path
 
 from otel_overthink.agents import READERS
 from otel_overthink.agents.reader import LineReader
@@ -29,9 +29,8 @@ class ReadingQueue:
         """Returns the log's family."""
         if (family := self._family_of.get(path)) is None:
             kind = READERS[reader]
-            alone = issubclass(kind, LineReader) and not kind.unmarked_copies
-            family = path if alone else os.path.dirname(path) if kind.unmarked_copies else root.agent
-            order = (0, 0.0, path) if alone else reading_order(path, reader)
+            family = str(kind.family(Path(path))) if issubclass(kind, LineReader) else root.agent
+            order = (0, 0.0, path) if family == path else reading_order(path, reader)
             insort(self._families.setdefault(family, []), (order, path))
             self._family_of[path] = family
         if urgent:

@@ -18,11 +18,13 @@ MAX_WARNINGS = 10
 T = TypeVar("T")
 
 
-def read_history(paths: Sequence[Path], config: Config, fold: Callable[[Counted], T]) -> list[Result[T]]:
+def read_history(
+    paths: Sequence[Path], config: Config, fold: Callable[[Counted], T], *, quick: bool = True
+) -> list[Result[T]]:
     logs, problems = find_logs(roots_for(paths, config), must_exist=bool(paths))
     progress = _Progress(sum(found.size for found in logs))
     try:
-        results = survey(logs, fold, config.aliases, progress=progress.advance)
+        results = survey(logs, fold, config.aliases, quick=quick, progress=progress.advance)
     finally:
         progress.clear()
     problems += sorted(problem for result in results for problem in result.problems)

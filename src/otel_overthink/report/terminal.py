@@ -35,6 +35,15 @@ def print_table(out: Console, headers: Sequence[str], rows: Iterable[Sequence[Ce
     out.print(table)
 
 
+def print_facts(out: Console, facts: Iterable[tuple[str, Cell]]) -> None:
+    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in facts:
+        grid.add_row(name, Text(value) if isinstance(value, str) else value)
+    out.print(grid)
+
+
 def level_cell(level: str) -> Text:
     return Text(level, LEVEL_STYLES[level])
 

@@ -40,14 +40,22 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
 class Reading:
     """Iterate for the records. Afterwards, `checkpoint` says where the next pass starts.
 
+    A `quick` pass gives the same counts, but may start a reply's time early and overlook damaged tool results.
     Iterating raises OSError or UnreadableError if the log cannot be read.
     """
 
     def __init__(
-        self, path: str, checkpoint: Checkpoint, aliases: Mapping[str, str], *, max_bytes: float = math.inf
+        self,
+        path: str,
+        checkpoint: Checkpoint,
+        aliases: Mapping[str, str],
+        *,
+        max_bytes: float = math.inf,
+        quick: bool = False,
     ) -> None:
         self.checkpoint = checkpoint
         self.bytes_read = 0
+        self._quick = quick
         self._path, self._aliases, self._max_bytes = path, aliases, max_bytes
         self._agent = AGENT_OF_READER[checkpoint.reader]
         self._position = msgspec.structs.replace(checkpoint.position)
@@ -76,10 +84,10 @@ class Reading:
         with open_regular(self._path) as file:
             if self._position.offset and not continues(file, self._position, self.checkpoint.stamp, self._stamp):
                 self._start_again()
-            position, skips, loads = self._position, kind.skips, orjson.loads
+            position, quick, skips, loads = self._position, self._quick, kind.skips, orjson.loads
             began = position.offset
             for line in new_lines(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
-                if skips(line):
+                if quick and skips(line) and 0 not in line:
                     continue
                 try:
                     record = loads(line)

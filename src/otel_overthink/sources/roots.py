@@ -29,9 +29,9 @@ class Root(Struct, frozen=True):
     depth: int = MAX_DEPTH
 
     def wants(self, path: str) -> bool:
-        name = os.path.basename(path)
         if self.pattern:
-            return fnmatch(name, self.pattern)
+            return fnmatch(path[len(self.path) :], f"*/{self.pattern}")
+        name = os.path.basename(path)
         return name.lower().endswith(_LOG_SUFFIXES) and not any(fnmatch(name, secret) for secret in _SECRETS)
 
 

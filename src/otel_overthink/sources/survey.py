@@ -27,6 +27,7 @@ OPEN_RECORDS = 512
 BUNDLE_BYTES = 8 << 20
 
 T = TypeVar("T")
+Begin = Callable[[str, Checkpoint], Reading]
 Counted = Iterable[tuple[Tally, Reply | Turn]]
 """Whole records in order, each once, with their session's tally, which has the times and is the fold's to fill."""
 
@@ -35,6 +36,7 @@ class Log(NamedTuple):
     path: str
     reader: str
     size: int
+    modified: float
 
 
 class Result(NamedTuple, Generic[T]):
@@ -51,7 +53,7 @@ def find_logs(roots: Sequence[Root], *, must_exist: bool) -> tuple[list[Log], li
     for path, (root, stamp) in tree.files.items():
         try:
             if reader := root.reader or detect(path):
-                logs.append(Log(path, reader, stamp.size))
+                logs.append(Log(path, reader, stamp.size, stamp.modified))
         except (OSError, UnreadableError) as error:
             problems.append(f"{path}: {explain(error)}")
     for root in roots if must_exist else ():
@@ -76,10 +78,11 @@ def survey(
     fold: Callable[[Counted], T],
     aliases: Mapping[str, str],
     *,
+    quick: bool = True,
     progress: Callable[[int], None] = lambda _: None,
 ) -> list[Result[T]]:
     """Applies `fold`, which must be picklable, to each set of logs that belong together."""
-    read = partial(_read_bundle, fold=fold, aliases=aliases)
+    read = partial(_read_bundle, fold=fold, begin=partial(Reading, aliases=aliases, quick=quick))
     with ExitStack() as stack:
         apply: Callable[..., Iterator[list[tuple[Result[T], array[int]]]]] = map
         if len(logs) > 1 and sum(log.size for log in logs) > WORTH_WORKERS_BYTES and usable_cores() > 1:
@@ -133,18 +136,18 @@ def _overlapping(keys: list["array[int]"]) -> list[list[int]]:
 
 
 def _read_bundle(
-    bundle: list[list[Log]], fold: Callable[[Counted], T], aliases: Mapping[str, str]
+    bundle: list[list[Log]], fold: Callable[[Counted], T], begin: Begin
 ) -> list[tuple[Result[T], "array[int]"]]:
     done = []
     for logs in bundle:
         keys: set[int] = set()
         problems: list[str] = []
-        value = fold(count_once(logs, aliases, keys, problems))
+        value = fold(_count_once(logs, begin, keys, problems))
         done.append((Result(logs, value, problems), array("q", keys)))
     return done
 
 
-def count_once(logs: list[Log], aliases: Mapping[str, str], keys: set[int], problems: list[str]) -> Counted:
+def _count_once(logs: list[Log], begin: Begin, keys: set[int], problems: list[str]) -> Counted:
     """Adds the keys of the sessions and records to `keys`, and what went wrong to `problems`."""
     if len(logs) > 1:
         logs = sorted(logs, key=lambda log: reading_order(log.path, log.reader))
@@ -152,7 +155,7 @@ def count_once(logs: list[Log], aliases: Mapping[str, str], keys: set[int], prob
     waiting: dict[int, tuple[Tally, Reply | Turn]] = {}
     session = tally = None
     for log in logs:
-        reading, skipped = Reading(log.path, Checkpoint(log.reader), aliases), Counter[str]()
+        reading, skipped = begin(log.path, Checkpoint(log.reader)), Counter[str]()
         try:
             for record in reading:
                 if isinstance(record, Skipped):

@@ -1,0 +1,178 @@
+"""Codex: one line for each item. Nothing marks a reply's edges but its usage and the tool output after it."""
+
+from collections.abc import Iterator
+
+from otel_overthink.agents.fields import add_answer, add_thinking, count, session_of, table, tables, text, when
+from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
+from otel_overthink.core.names import label
+from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.core.trouble import error_cause
+
+NAME = "codex"
+_KINDS = (
+    "session_meta",
+    "response_item",
+    "event_msg",
+    "turn_context",
+    "token_usage_record",
+    "world_state",
+    "compacted",
+)
+_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call", "tool_search_call")
+Usage = tuple[int, int]  # reasoning and output tokens
+
+
+class CodexLog(LineReader):
+    name = NAME
+
+    session: Session = NO_SESSION
+    first_own_line: int = 0  # a sub-agent's file begins with a copy of its parent's history
+    model: str = ""
+    effort: str = ""
+    prompt_event: str = ""  # some releases log a prompt in both ways
+    requested: float = 0
+    block_times: tuple[str, float, float] = ("", 0, 0)
+
+    reply_key: int = 0
+    reply_is_open: bool = False
+    reply_has_usage: bool = True
+    reply_calls_tools: bool = False
+    items: int = 0
+
+    early_usage: Usage | None = None  # some releases log it before the reply's items
+    last_usage: str = ""
+    has_usage_records: bool = False
+    inherits_totals: bool = False
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return record.get("type") in _KINDS and "payload" in record
+
+    def read(self, record: Json) -> Found:
+        kind, payload, at = record.get("type"), table(record.get("payload")), when(record.get("timestamp"))
+        if kind == "session_meta" and not self.session.id:
+            self.session = session_of(NAME, payload["id"], payload.get("cwd"), parent=payload.get("parent_thread_id"))
+            self.first_own_line = count(payload.get("subagent_history_start_ordinal"))
+            self.inherits_totals = bool(payload.get("forked_from_id"))
+        elif kind == "turn_context":
+            self.model, self.effort = label(payload.get("model")), label(payload.get("effort"))
+        elif count(record.get("ordinal")) < self.first_own_line:
+            pass
+        elif kind == "response_item":
+            return self._item(payload, at)
+        elif kind == "event_msg":
+            return self._event(payload, at)
+        elif kind == "token_usage_record":
+            self.has_usage_records = True
+            return self._usage(payload["usage"], f"{payload.get('response_id') or at}", at)
+        return ()
+
+    def _reply(self, at: float, *, new: object = None) -> Reply:
+        """A report on the latest reply, or on a new one with the given identity."""
+        if not self.session.id:
+            raise ValueError("no session_meta came first")
+        if new is not None:
+            self.reply_key = key_of(f"codex/{self.session.id}/{new}")
+            self.reply_is_open, self.reply_has_usage, self.reply_calls_tools = True, False, False
+        return Reply(self.session, self.reply_key, self.model, at if new is None else self.requested, at, self.effort)
+
+    def _item(self, item: Json, at: float) -> Iterator[Reply]:
+        kind = text(item.get("type"))
+        if kind.endswith("_output"):
+            self.reply_is_open, self.requested = False, at
+        if not (kind == "reasoning" or kind in _CALLS or (kind == "message" and item.get("role") == "assistant")):
+            return
+        self.items += 1
+        identity = item.get("id") or item.get("call_id") or f"{at}/{self.items}"
+        if kind == "reasoning":
+            raw, summary = ("".join(text(p.get("text")) for p in tables(item.get(k))) for k in ("content", "summary"))
+            identity = item.get("id") or f"{at}/{key_of(raw + summary + text(item.get('encrypted_content')))}"
+        reply, key = self._reply(at, new=None if self.reply_is_open else identity), key_of(f"{identity}")
+        if self.early_usage:
+            (reply.reported_tokens, reply.output_tokens), self.early_usage = self.early_usage, None
+            self.reply_has_usage = True
+        if kind == "reasoning":
+            timed, start, end = self.block_times
+            start, end = (start, end) if timed == identity else (0, 0)
+            add_thinking(reply, raw if raw.strip() else summary, sealed=True, key=key, start=start, end=end)
+        elif kind == "message":
+            for part in tables(item.get("content")):
+                add_answer(reply, part.get("text"))
+        else:
+            reply.tools[key], self.reply_calls_tools = label(item.get("name")) or kind, True
+        yield reply
+
+    def _usage(self, usage: Json, identity: str, at: float) -> Iterator[Reply]:
+        if identity == self.last_usage:
+            return
+        self.last_usage = identity
+        yield from self._usage_left_over(at)
+        tokens = (count(usage.get("reasoning_output_tokens")), count(usage.get("output_tokens")))
+        if self.reply_has_usage:
+            self.early_usage, self.reply_is_open = tokens, False
+            return
+        # After the tool's output, the time of this line is no longer the reply's.
+        reply = self._reply(at if self.reply_is_open else self.requested)
+        reply.reported_tokens, reply.output_tokens = tokens
+        reply.stop = "tool" if self.reply_calls_tools else ""
+        self.reply_is_open, self.reply_has_usage, self.requested = False, True, at
+        yield reply
+
+    def _usage_left_over(self, at: float) -> Iterator[Reply]:
+        """Usage that no item followed is all that is left of a reply."""
+        usage, self.early_usage = self.early_usage, None
+        if usage and usage[0]:
+            reply = self._reply(at, new=f"usage/{at}")
+            reply.reported_tokens, reply.output_tokens = usage
+            self.reply_is_open, self.reply_has_usage = False, True
+            yield reply
+
+    def _event(self, event: Json, at: float) -> Iterator[Reply | Turn]:
+        kind, item = text(event.get("type")), table(event.get("item"))
+        if kind == "token_count" and not self.has_usage_records and (info := event.get("info")):
+            # It repeats, so only a changed total is a reply.
+            total = f"{sorted(map(count, info['total_token_usage'].values()))}"
+            if self.inherits_totals and not self.items:
+                self.last_usage = total
+            yield from self._usage(info["last_token_usage"], total, at)
+        elif kind == "item_completed" and item.get("type") == "Reasoning":
+            self.block_times = (
+                label(item.get("id")),
+                when(event.get("started_at_ms")),
+                when(event.get("completed_at_ms")),
+            )
+        elif kind == "user_message" or (kind == "item_completed" and item.get("type") == "UserMessage"):
+            yield from self._usage_left_over(at)
+            self.prompt_event = self.prompt_event or kind
+            self.reply_key, self.reply_is_open, self.reply_has_usage, self.requested = 0, False, True, at
+            if kind == self.prompt_event and self.session.id and not self.session.parent_id:
+                yield Turn(self.session, key_of(f"codex/{self.session.id}/turn/{item.get('id') or at}"), at)
+        elif kind in ("task_complete", "turn_aborted"):
+            yield from self._usage_left_over(at)
+            yield from self._end_turn(kind, text(table(event.get("error")).get("message")), at)
+
+    def _end_turn(self, kind: str, error: str, at: float) -> Iterator[Reply]:
+        if error and "max_output_tokens" not in error:
+            reply = self._reply(at, new=f"error/{at}")
+            reply.stop, reply.error = "error", error_cause(error)
+            yield reply
+        elif self.reply_key and not self.reply_calls_tools:
+            reply = self._reply(at)
+            reply.stop = "length" if error else "aborted" if kind == "turn_aborted" else "stop"
+            yield reply
+        self.reply_key, self.reply_is_open, self.reply_has_usage = 0, False, True
+
+
+def _places() -> Iterator[Place]:
+    for folder in ("sessions", "archived_sessions"):
+        for pattern in ("rollout-*.jsonl", "rollout-*.jsonl.zst"):
+            yield Place(folder_from("CODEX_HOME", "~/.codex") / folder, pattern, CodexLog, depth=3)
+
+
+AGENT = Agent(
+    NAME,
+    (CodexLog,),
+    _places,
+    reasoning="tokens and time; text from open models only",
+    setting='model_reasoning_summary = "detailed" in config.toml gives summaries',
+)

@@ -1,0 +1,137 @@
+"""Gemini CLI: a header and messages, as appended lines or, in older releases, as one rewritten document."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from msgspec import field
+
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    add_tools,
+    count,
+    session_of,
+    table,
+    tables,
+    text,
+    when,
+)
+from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json, LineReader, Place, folder_from
+from otel_overthink.core.names import label
+from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.core.trouble import error_cause
+from otel_overthink.tail.files import UnreadableError, open_regular
+
+NAME = "gemini-cli"
+REPLAY_SECONDS = 1
+_HASHED_NAME_LENGTH = 64
+
+
+def _project_folder(path: Path) -> Path:
+    return next((folder.parent for folder in path.parents[:2] if folder.name == "chats"), path.parent)
+
+
+class GeminiLog(LineReader):
+    name = NAME
+
+    session: Session = NO_SESSION
+    folder_name: str = ""  # for a sub-agent, the parent's id
+    started: float = 0
+    imported: bool = False
+    replay_until: float = 0  # a compaction appends the messages that it keeps again, under new ids
+    model: str = ""
+    previous: float = 0
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        project = _project_folder(path)
+        root = project.name if len(project.name) < _HASHED_NAME_LENGTH else ""
+        with suppress(OSError, UnreadableError), open_regular(str(project / ".project_root")) as file:
+            root = file.read(4096).decode(errors="replace").strip()
+        return cls(session_of(NAME, path.stem, root), label(path.parent.name))
+
+    @staticmethod
+    def family(path: Path) -> Path:
+        return _project_folder(path)
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        if "projectHash" in record:
+            return "sessionId" in record and "messages" not in record
+        is_message = record.get("type") in ("user", "gemini", "info", "error", "warning") and "id" in record
+        return "$set" in record or "$patch" in record or (is_message and "content" in record)
+
+    def read(self, record: Json) -> Found:
+        if "projectHash" in record:
+            parent = self.folder_name if record.get("kind") == "subagent" else None
+            self.session = session_of(NAME, record["sessionId"], self.session.folder, parent=parent)
+            self.started = when(record.get("startTime"))
+        elif "$set" in record:
+            for message in tables(table(record["$set"]).get("messages")):
+                yield from self._message(message)
+        elif "removeIds" in table(record.get("$patch")):
+            self.replay_until = 0
+        elif "type" in record:
+            yield from self._message(record)
+
+    def _message(self, message: Json) -> Iterator[Reply | Turn]:
+        kind, at, content = message["type"], when(message.get("timestamp")), message.get("content")
+        parts = tables(content)
+        words = text(content) or "".join(text(part.get("text")) for part in parts if not part.get("thought"))
+        if kind == "info" and words.startswith("Imported session from"):
+            self.imported = True
+        if kind not in ("user", "gemini", "error") or (self.imported and at < self.started):
+            return
+        key, start, self.previous = key_of(f"gemini-cli/{message['id']}"), self.previous, at
+        if kind == "user":
+            if words.startswith("<state_snapshot>"):
+                self.replay_until = at + REPLAY_SECONDS
+            injected = words.startswith("<session_context>") or any("functionResponse" in part for part in parts)
+            if not (injected or self.session.parent_id or 0 < at <= self.replay_until):
+                yield Turn(self.session, key, at)
+        elif kind == "error":
+            if "API Error" in words:
+                yield Reply(self.session, key, self.model, start, at, stop="error", error=error_cause(words))
+        elif message.get("model") or message.get("tokens") or message.get("thoughts"):
+            self.model, tokens = label(message.get("model")) or self.model, table(message.get("tokens"))
+            reply = Reply(self.session, key, self.model, start, at)
+            reply.reported_tokens = count(tokens.get("thoughts"))
+            reply.output_tokens = count(tokens.get("output")) + reply.reported_tokens
+            thoughts = tables(message.get("thoughts"))
+            add_thinking(reply, "".join(text(one.get("subject")) + text(one.get("description")) for one in thoughts))
+            add_answer(reply, words)
+            # Tool calls come with a later copy of the message, which corrects the stop.
+            add_tools(reply, (call.get("name") for call in tables(message.get("toolCalls"))))
+            reply.stop = "tool" if reply.tools else "stop" if reply.answered else ""
+            yield reply
+
+
+class GeminiDocument(DocumentReader):
+    name = "gemini-cli-document"
+
+    log: GeminiLog = field(default_factory=GeminiLog)
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        return cls(GeminiLog.begin(path, None))
+
+    @staticmethod
+    def recognises(document: Json) -> bool:
+        return {"sessionId", "projectHash", "messages"} <= document.keys()
+
+    def records(self, document: Json) -> list[Json]:
+        return [document, *document["messages"]]
+
+    def read(self, record: Json) -> Found:
+        return self.log.read(record)
+
+
+def _places() -> Iterator[Place]:
+    folder = folder_from("GEMINI_CLI_HOME", "~") / ".gemini/tmp"
+    yield Place(folder, "chats/*.jsonl", GeminiLog, depth=3)
+    yield Place(folder, "chats/session-*.json", GeminiDocument, depth=2)
+
+
+AGENT = Agent(NAME, (GeminiLog, GeminiDocument), _places, reasoning="summaries and tokens")

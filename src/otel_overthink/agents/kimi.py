@@ -1,0 +1,131 @@
+"""Kimi CLI and its successor Kimi Code. Both write a `wire.jsonl`, in different formats, with no session id inside."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    count,
+    session_of,
+    stop_of,
+    subagent_of,
+    table,
+    text,
+    when,
+)
+from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
+from otel_overthink.core.names import label
+from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+
+NAME = "kimi"
+_CODE_FAMILIES = ("context.", "llm.", "turn.", "config.", "tools.", "usage.", "permission.record")
+
+
+def _session_folder(path: Path) -> Path:
+    """Logs lie in the session's folder, or below it in agents/ID or subagents/ID."""
+    return path.parent.parent.parent if path.parent.parent.name in ("agents", "subagents") else path.parent
+
+
+def _add_part(reply: Reply, part: Json, key: int) -> None:
+    if part.get("type") == "think":
+        add_thinking(reply, part["think"], sealed=part.get("encrypted"), key=key)
+    else:
+        add_answer(reply, part.get("text"))
+
+
+class _Wire(LineReader):
+    session: Session = NO_SESSION
+    step_start: float = 0
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        folder = _session_folder(path)
+        session = session_of(NAME, folder.name if path.name == "wire.jsonl" and folder.name else path.stem)
+        if folder != path.parent and path.parent.name != "main":
+            session = subagent_of(session, path.parent.name)
+        # Kimi Code imports the older program's sessions, and then its own log is the main one.
+        return cls(replace(session, fallback=cls is KimiCliLog))
+
+    @staticmethod
+    def family(path: Path) -> Path:
+        return _session_folder(path).parent
+
+
+class KimiCliLog(_Wire):
+    """Records have no ids. Their times, to the microsecond, serve instead."""
+
+    name = "kimi-cli"
+
+    step_key: int = 0
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return "timestamp" in record and {"type", "payload"} <= table(record.get("message")).keys()
+
+    def read(self, record: Json) -> Found:
+        if "message" not in record:
+            return
+        kind, payload, at = record["message"]["type"], table(record["message"]["payload"]), when(record["timestamp"])
+        key = key_of(f"kimi/{record['timestamp']}/{kind}")
+        if kind == "TurnBegin" and not self.session.parent_id:
+            self.step_key = 0
+            yield Turn(self.session, key, at)
+        elif kind == "StepBegin":
+            self.step_key, self.step_start = key, at
+        # A SubagentEvent repeats what the sub-agent's own file holds.
+        elif kind in ("ContentPart", "ToolCall") or (self.step_key and kind in ("StatusUpdate", "TurnEnd")):
+            reply = Reply(self.session, self.step_key or key, "", self.step_start, at)
+            if kind == "ContentPart":
+                _add_part(reply, payload, key_of(f"{key}/{text(payload.get('think'))}"))
+            elif kind == "ToolCall":
+                reply.tools[key_of(f"{payload.get('id') or key}")] = label(table(payload.get("function")).get("name"))
+            elif kind == "TurnEnd":
+                reply.stop, self.step_key = "stop", 0
+            else:
+                reply.output_tokens = count(table(payload.get("token_usage")).get("output"))
+            yield reply
+
+
+class KimiCodeLog(_Wire):
+    name = "kimi-code"
+
+    model: str = ""
+    effort: str = ""
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return "time" in record and text(record.get("type")).startswith(_CODE_FAMILIES)
+
+    def read(self, record: Json) -> Found:
+        kind, at = record.get("type"), when(record.get("time"))
+        if kind == "llm.request":
+            self.model, self.effort = label(record.get("model")), label(record.get("thinkingEffort"))
+            self.step_start = at
+        elif kind == "turn.prompt" and not self.session.parent_id:
+            yield Turn(self.session, key_of(f"kimi/{record['time']}/prompt"), at)
+        elif kind == "context.append_loop_event":
+            event = record["event"]
+            if event["type"] not in ("content.part", "tool.call", "step.end"):
+                return
+            step = key_of(f"kimi/{event.get('stepUuid') or event['uuid']}")
+            reply = Reply(self.session, step, self.model, self.step_start, at, self.effort)
+            if event["type"] == "content.part":
+                _add_part(reply, event["part"], key_of(f"{event['uuid']}"))
+            elif event["type"] == "tool.call":
+                reply.tools[key_of(f"{event['uuid']}")] = label(event.get("name"))
+            else:
+                reply.output_tokens = count(table(event.get("usage")).get("output"))
+                reply.stop = stop_of(event.get("finishReason"))
+            yield reply
+
+
+def _places() -> Iterator[Place]:
+    yield Place(folder_from("KIMI_CODE_HOME", "~/.kimi-code") / "sessions", "wire.jsonl", KimiCodeLog, depth=4)
+    yield Place(folder_from("KIMI_SHARE_DIR", "~/.kimi") / "sessions", "wire.jsonl", KimiCliLog, depth=4)
+
+
+AGENT = Agent(NAME, (KimiCliLog, KimiCodeLog), _places, reasoning="text")

@@ -1,0 +1,112 @@
+"""Qwen Code: one line for each reply, after a telemetry line that times it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    count,
+    neighbour,
+    session_of,
+    subagent_of,
+    table,
+    text,
+    when,
+)
+from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
+from otel_overthink.core.names import label
+from otel_overthink.core.records import Reply, Session, Turn, key_of
+from otel_overthink.core.trouble import error_cause
+
+NAME = "qwen-code"
+_MAIN_PROMPT = "########"  # in the prompt id of the conversation's own calls, not of compaction or sub-agents
+
+
+class QwenLog(LineReader):
+    name = NAME
+
+    meta_file: str = ""
+    model: str = ""
+    reply_key: int = 0
+    previous: float = 0
+    # A reply that is cut off while thinking is discarded, and leaves only its telemetry.
+    call: Reply | None = None
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        return cls(label(str(path.with_suffix(".meta.json")), limit=4096))
+
+    @staticmethod
+    def recognises(record: Json) -> bool:
+        return "uuid" in record and ("systemPayload" in record or "parts" in table(record.get("message")))
+
+    def read(self, record: Json) -> Found:
+        kind, at = record.get("type"), when(record.get("timestamp"))
+        if "forkedFrom" in record or kind not in ("user", "assistant", "system", "tool_result"):
+            return
+        session = session_of(NAME, record["sessionId"], record.get("cwd"))
+        if record.get("agentId"):
+            session = subagent_of(session, record["agentId"])
+        key = key_of(f"qwen-code/{session.id}/{record['uuid']}")
+        if kind == "system":
+            yield from self._telemetry(session, key, table(table(record.get("systemPayload")).get("uiEvent")), at)
+            return
+        if kind == "assistant":
+            yield self._reply(session, key, record, at)
+        elif kind == "user":
+            yield from self._discarded()
+            if record.get("provenance", "real_user") == "real_user" and not (
+                session.parent_id or record.get("subtype")
+            ):
+                yield Turn(session, key, at)
+        self.previous = at
+
+    def _telemetry(self, session: Session, key: int, event: Json, at: float) -> Iterator[Reply]:
+        name = event.get("event.name")
+        if name in ("qwen-code.api_response", "qwen-code.api_error") and _MAIN_PROMPT in text(event.get("prompt_id")):
+            yield from self._discarded()
+            call = Reply(session, key, label(event.get("model")), at - count(event.get("duration_ms")) / 1000, at)
+            if name == "qwen-code.api_error":
+                call.stop, call.error = "error", error_cause(event.get("error_message"), event.get("status_code"))
+                yield call
+            else:
+                call.reported_tokens = count(event.get("thoughts_token_count"))
+                call.output_tokens = count(event.get("output_token_count"))
+                self.call = call
+
+    def _discarded(self) -> Iterator[Reply]:
+        call, self.call = self.call, None
+        if call and call.reported_tokens >= call.output_tokens > 0:
+            call.stop = "length"
+            yield call
+
+    def _reply(self, session: Session, key: int, record: Json, at: float) -> Reply:
+        if session.parent_id and not self.model:
+            self.model = label(table(neighbour(Path(self.meta_file)).get("persistedCliFlags")).get("model"))
+        usage, parts = table(record.get("usageMetadata")), record["message"]["parts"]
+        # A sub-agent's tool calls follow its thinking on lines of their own.
+        if not (session.parent_id and self.reply_key and not usage and all("functionCall" in part for part in parts)):
+            self.reply_key = key
+        start, self.call = self.call.start if self.call else self.previous, None
+        reply = Reply(session, self.reply_key, label(record.get("model")) or self.model, start, at)
+        reply.reported_tokens = count(usage.get("thoughtsTokenCount"))
+        reply.output_tokens = count(usage.get("candidatesTokenCount"))
+        for index, part in enumerate(parts):
+            if call := part.get("functionCall"):
+                reply.tools[key_of(f"{key}/{index}")] = label(call.get("name"))
+            elif part.get("thought"):
+                add_thinking(reply, part.get("text"))
+            else:
+                add_answer(reply, part.get("text"))
+        reply.stop = "tool" if reply.tools else "" if session.parent_id else "stop"
+        return reply
+
+
+def _places() -> list[Place]:
+    base = folder_from("QWEN_RUNTIME_DIR", str(folder_from("QWEN_HOME", "~/.qwen")))
+    return [Place(base / "projects", pattern, QwenLog, depth=3) for pattern in ("chats/*.jsonl", "agent-*.jsonl")]
+
+
+AGENT = Agent(NAME, (QwenLog,), _places, reasoning="text and tokens")

@@ -1,0 +1,69 @@
+"""`sources`: where each agent's logs were looked for, and what they hold."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from otel_overthink.agents import AGENT_OF_READER, AGENTS
+from otel_overthink.core.config import Config
+from otel_overthink.core.names import label
+from otel_overthink.report import terminal
+from otel_overthink.report.sessions import summarise
+from otel_overthink.sources.roots import GIVEN_PATH, Root, roots_for
+from otel_overthink.sources.survey import Log, find_logs, survey
+
+SAMPLED_LOGS = 20
+
+
+def describe_sources(paths: Sequence[Path], config: Config) -> list[dict[str, Any]]:
+    roots = roots_for(paths, config)
+    given = [root for root in roots if root.agent == GIVEN_PATH]
+    given_logs, given_problems = find_logs(given, must_exist=bool(paths))
+    found = []
+    for agent in AGENTS:
+        own = [root for root in roots if root.agent == agent.name]
+        logs, problems = find_logs(own, must_exist=False)
+        extra = [log for log in given_logs if AGENT_OF_READER[log.reader] == agent.name and log not in logs]
+        if own or extra:
+            looked = own + [root for root in given if any(log.path.startswith(root.path) for log in extra)]
+            about = {"agent": agent.name, "by_default": agent.reasoning, "setting": agent.setting or None}
+            found.append(about | _describe(looked, logs + extra, problems, config))
+    if given_problems:
+        found.append(
+            {"agent": GIVEN_PATH, "by_default": "", "setting": None} | _describe(given, [], given_problems, config)
+        )
+    return found
+
+
+def _describe(roots: list[Root], logs: list[Log], problems: list[str], config: Config) -> dict[str, Any]:
+    newest = sorted(logs, key=lambda log: -log.modified)[:SAMPLED_LOGS]
+    results = survey(newest, summarise, config.aliases)
+    tallies = [summary.tally for result in results for summary in result.value]
+    readable, hidden = (sum(tally.total(figure) for tally in tallies) for figure in ("blocks", "hidden_blocks"))
+    return {
+        "looked_in": list(dict.fromkeys(label(root.path, limit=4096) for root in roots)),
+        "logs": len(logs),
+        "bytes": sum(log.size for log in logs),
+        "reasoning": "mixed" if readable and hidden else "readable" if readable else "hidden" if hidden else None,
+        "problems": [label(p, limit=2000) for p in problems + [p for result in results for p in result.problems]],
+    }
+
+
+def print_sources(sources: list[dict[str, Any]]) -> None:
+    out, home = terminal.console(), os.path.realpath(Path.home()) + os.sep
+    seen = {
+        "readable": "readable",
+        "hidden": "hidden, so judged by tokens",
+        "mixed": "partly readable",
+        None: "none seen",
+    }
+    for index, source in enumerate(sources):
+        logs = source["logs"]
+        found = f"{logs:,} log{'s' * (logs > 1)}, {source['bytes'] / 1e6:,.1f} MB" if logs else "nothing found"
+        terminal.heading(out, f"{source['agent']}: {found}", first=not index)
+        facts = [("looked in", place.replace(home, f"~{os.sep}", 1)) for place in source["looked_in"]]
+        facts += [("reasoning", f"{seen[source['reasoning']]} in the newest logs")] if logs else []
+        facts += [("it logs", source["by_default"]), ("setting", source["setting"])]
+        facts += [("problem", problem) for problem in source["problems"]]
+        terminal.print_facts(out, [(name, value) for name, value in facts if value])

@@ -1,0 +1,57 @@
+"""Formats change. What is unknown is ignored, and a log that stops making sense shows."""
+
+import pytest
+
+from tests.support.harness import cli, cli_json, scan
+from tests.support.logs import PiLog, append, install
+
+
+def test_unknown_records_and_fields_and_odd_values_cost_nothing(home, collector):
+    log = PiLog(home)
+    for _ in range(30):
+        append(log.path, {"type": "new_in_version_9"})
+        log.reply(10, tokens="many", new_field={"a": [1]}, thinkingLevel=7)
+    metrics = collector.poll()
+    assert (metrics("blocks_total"), metrics("records_skipped_total"), metrics("source_up")) == (30, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "changed", [{"kind": "msg"}, {"type": "message", "message": {"role": "assistant", "parts": []}}]
+)
+def test_a_log_that_stops_making_sense_shows_until_it_does_again(home, collector, changed):
+    log = PiLog(home).reply(10)
+    assert collector.poll()("source_up", agent="pi") == 1
+    append(log.path, *[changed] * 25)
+    for metrics in (collector.poll(), collector.start().poll()):
+        assert (metrics("source_up"), metrics("source_files", state="unrecognised")) == (0, 1)
+    assert "the format may have changed" in cli("scan").stderr
+    log.reply(10)
+    assert collector.poll()("source_up") == 1
+
+
+def test_one_model_under_three_names_and_an_alias_is_one_label(home, collector):
+    log = PiLog(home)
+    for name in ("glm-5-2", "GLM-5.2", "z-ai/glm-5.2", "Big Pickle", "glm-5.3", "glm-5.3-flash"):
+        log.reply(10, model=name)
+    assert scan()[0]["models"] == ["glm-5.2", "big-pickle", "glm-5.3", "glm-5.3-flash"]
+    metrics = collector.configure('aliases."big-pickle" = "glm-5.2"').poll()
+    assert {s.labels["model"]: s.value for s in metrics.series("blocks_total")} == {
+        "glm-5.2": 4,
+        "glm-5.3": 1,
+        "glm-5.3-flash": 1,
+    }
+
+
+def test_sources_says_where_it_looked_and_how_to_make_reasoning_readable(home):
+    install("claude-code/hidden", home)
+    install("pi/calm", home)
+    sources = {source["agent"]: source for source in cli_json("sources")["sources"]}
+    assert [(sources[a]["logs"], sources[a]["reasoning"]) for a in ("pi", "claude-code", "grok")] == [
+        (1, "readable"),
+        (1, "hidden"),
+        (0, None),
+    ]
+    text = cli("sources").stdout
+    assert "~/.claude/projects" in text
+    assert "showThinkingSummaries" in text
+    assert max(map(len, text.splitlines())) <= 80
