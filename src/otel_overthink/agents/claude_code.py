@@ -29,6 +29,9 @@ _BOOKKEEPING = ("api-request", "file-history-", "queue-operation", "permission-m
 
 class ClaudeLog(LineReader):
     name = NAME
+    skipped_lines = re.compile(
+        rb'\{[^{]{0,600}+\{"role":"user","content":\[\{"tool_use_id":"[^"]*+","type":"tool_result"'
+    )
 
     file_id: str = ""  # a fork's copied lines can carry the old session's id
     session: Session = NO_SESSION
@@ -43,10 +46,6 @@ class ClaudeLog(LineReader):
     @staticmethod
     def family(path: Path) -> Path:
         return next((folder.parent.parent for folder in path.parents[:3] if folder.name == "subagents"), path.parent)
-
-    @staticmethod
-    def skips(line: bytes) -> bool:
-        return b'"type":"tool_result"' in line and b'"assistant"' not in line
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -20,7 +20,7 @@ _STOPS: dict[Stop, str] = {
     "error": "error",
     "aborted": "aborted",
 }
-_STOP_BY_WORD = {word: stop for stop, words in _STOPS.items() for word in words.split()}
+STOP_BY_WORD = {word: stop for stop, words in _STOPS.items() for word in words.split()}
 
 
 def table(value: object) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def when(value: object) -> float:
 
 
 def stop_of(reason: object) -> Stop:
-    return _STOP_BY_WORD.get(reason, "") if type(reason) is str else ""
+    return STOP_BY_WORD.get(reason, "") if type(reason) is str else ""
 
 
 def session_of(agent: str, own_id: object, folder: object = None, *, parent: object = None) -> Session:

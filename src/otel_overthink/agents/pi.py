@@ -9,16 +9,17 @@ from typing import Self
 from msgspec.structs import replace
 
 from otel_overthink.agents.fields import (
+    MAX_TIME,
+    STOP_BY_WORD,
     add_answer,
     add_thinking,
-    count,
     session_of,
-    stop_of,
     subagent_of,
     table,
     tables,
     when,
 )
+from otel_overthink.agents.pi_reply import Message, decode_entry, from_json
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.core.names import label
 from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
@@ -27,11 +28,18 @@ from otel_overthink.core.trouble import error_cause
 NAME = "pi"
 _ENTRIES = ("message", "model_change", "thinking_level_change", "compaction", "custom", "custom_message")
 _STREAM_EVENTS = ("message_start", "message_update", "message_end", "tool_execution_update")
-_TOOL_RESULT = re.compile(rb'\{[^{]{0,200}"message":\{"role":"toolResult",').match
+_BUILT_IN_TOOLS = ("bash", "read", "edit", "write", "grep", "find", "ls")  # none runs a sub-agent
+# On chat completions the "signature" is only the name of the field that held the text.
+_NOT_SIGNATURES = ("", "reasoning", "reasoning_content")
 
 
 class PiLog(LineReader):
     name = NAME
+    whole_replies = True
+    skipped_lines = re.compile(
+        rb'\{"type":"message",[^{]{0,200}+\{"role":"toolResult","toolCallId":"[^"]*+","toolName":"(?:%b)"'
+        % "|".join(_BUILT_IN_TOOLS).encode()
+    )
 
     session: Session = NO_SESSION
     forked_at: float = 0
@@ -46,11 +54,6 @@ class PiLog(LineReader):
         return cls(from_name, without_ids_until=earlier.without_ids_until if earlier else 0)
 
     @staticmethod
-    def skips(line: bytes) -> bool:
-        # A tool result can hold a sub-agent's replies.
-        return _TOOL_RESULT(line) is not None and b'"assistant"' not in line
-
-    @staticmethod
     def recognises(record: Json) -> bool:
         kind = record.get("type")
         if kind == "session":
@@ -58,6 +61,14 @@ class PiLog(LineReader):
         if kind == "message":
             return table(record.get("message")).get("role") in ("user", "assistant", "toolResult", "bashExecution")
         return kind in _STREAM_EVENTS or (kind in _ENTRIES and "parentId" in record)
+
+    def shortcut(self, line: bytes) -> Reply | None:
+        entry = decode_entry(line)
+        end = entry.timestamp.timestamp()
+        if not (self.forked_at <= end < MAX_TIME and end > self.without_ids_until):
+            return None
+        key = key_of(f"pi/{self.session.id}/{entry.id}") ^ int(end * 1000 + 0.5)
+        return self._reply(self.session, entry.message, key, end)
 
     def read(self, record: Json) -> Found:
         kind = record.get("type")
@@ -68,11 +79,11 @@ class PiLog(LineReader):
             entry = record.get("id")
             if entry is None or 0 < end <= self.without_ids_until:
                 self.without_ids_until = max(self.without_ids_until, end)
-                entry = record["message"].get("timestamp")
-            return self._message(self.session, record["message"], f"{entry}/{record.get('timestamp')}", end)
+                entry = _identity_without_id(record["message"])
+            return self._message(self.session, record["message"], f"{entry}", end)
         if kind == "message_end":
             message = record["message"]
-            return self._message(replace(self.session, fallback=True), message, f"{message['timestamp']}", 0)
+            return self._message(replace(self.session, fallback=True), message, _identity_without_id(message), 0)
         if kind == "session":
             self.session = session_of(NAME, record["id"], record.get("cwd"))
             self.forked_at = when(record.get("timestamp")) if record.get("parentSession") else 0
@@ -86,46 +97,42 @@ class PiLog(LineReader):
     def _message(self, session: Session, message: Json, entry: str, end: float) -> Found:
         role = message["role"]
         if role == "toolResult":
-            return self._subagents(session, message, entry)
-        key = key_of(f"pi/{session.id}/{role}/{entry}")
+            built_in = message.get("toolName") in _BUILT_IN_TOOLS
+            return () if built_in else self._subagents(session, message, f"{entry}/{end}")
+        key = key_of(f"pi/{session.id}/{entry}") ^ int(end * 1000 + 0.5)  # an entry id has only 32 bits
         if role == "assistant":
-            return (self._reply(session, message, key, end),)
+            return (self._reply(session, from_json(message), key, end),)
         if role == "user" and not session.parent_id:
             return (Turn(session, key, when(message.get("timestamp")) or end),)
         return ()
 
-    def _reply(self, session: Session, message: Json, key: int, end: float) -> Reply:
-        get = message.get
-        start = when(get("timestamp"))
-        usage = table(get("usage"))
+    def _reply(self, session: Session, message: Message, key: int, end: float) -> Reply:
+        start, usage = message.timestamp / 1000, message.usage
         reply = Reply(
             session,
             key,
-            label(get("model")) or self.model,
+            message.model or self.model,
             start,
-            end or start + count(get("durationMs")) / 1000,
-            label(get("thinkingLevel")) or self.effort,
+            end or start + message.duration_ms / 1000,
+            label(message.thinking_level) if message.thinking_level else self.effort,
             [],
             {},
-            count(usage.get("reasoning")),
-            count(usage.get("output")),
-            stop_of(get("stopReason")),
+            usage.reasoning,
+            usage.output,
+            STOP_BY_WORD.get(message.stop_reason, ""),
         )
-        for part in message["content"]:
-            kind = part.get("type")
-            if kind == "toolCall":
-                reply.tools[len(reply.tools)] = label(part.get("name"))
-            elif kind == "thinking":
-                if part.get("redacted"):
-                    add_thinking(reply, "", sealed=True)
-                else:
-                    # On chat completions the "signature" is only the name of the field that held the text.
-                    sealed = part.get("thinkingSignature") not in (None, "", "reasoning", "reasoning_content")
-                    add_thinking(reply, part["thinking"], sealed=sealed)
-            elif kind == "text":
-                add_answer(reply, part.get("text"))
+        for part in message.content:
+            if part.type == "toolCall":
+                reply.tools[len(reply.tools)] = part.name
+            elif part.type == "text":
+                add_answer(reply, part.text)
+            elif part.type == "thinking":
+                if part.thinking is None:
+                    raise KeyError("thinking")
+                sealed = part.redacted or part.thinking_signature not in _NOT_SIGNATURES
+                add_thinking(reply, "" if part.redacted else part.thinking, sealed=sealed)
         if reply.stop == "error":
-            reply.error = error_cause(get("errorMessage"))
+            reply.error = error_cause(message.error_message)
         return reply
 
     def _subagents(self, parent: Session, result: Json, entry: str) -> Iterator[Reply | Turn]:
@@ -133,6 +140,10 @@ class PiLog(LineReader):
             session = subagent_of(parent, f"{result.get('toolCallId')}.{number}")
             for index, message in enumerate(tables(run.get("messages"))):
                 yield from self._message(session, message, f"{entry}/{index}", 0)
+
+
+def _identity_without_id(message: Json) -> str:
+    return f"{message['role']}/{message.get('timestamp')}"
 
 
 def agent_folder() -> Path:

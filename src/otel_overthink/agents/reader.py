@@ -1,6 +1,7 @@
 """What a module in this package provides: an `Agent`, and a reader for each of its formats."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -24,6 +25,7 @@ class Reader(Struct, omit_defaults=True):
     """
 
     name: ClassVar[str]  # stored, so it never changes
+    whole_replies: ClassVar[bool] = False  # true if no later record ever adds to a reply
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
@@ -37,15 +39,17 @@ class Reader(Struct, omit_defaults=True):
 class LineReader(Reader):
     """For a file with one JSON record on each line."""
 
+    # Matches the start of lines that change no count, to save parsing them. It may miss some, but is never wrong.
+    skipped_lines: ClassVar[re.Pattern[bytes] | None] = None
+
     @staticmethod
     def family(path: Path) -> Path:
         """Where a fork copies records without marking them: the folder whose logs must be read oldest first."""
         return path
 
-    @staticmethod
-    def skips(line: bytes) -> bool:
-        """A quick test for lines that change no count, to save parsing them. It may miss some, but is never wrong."""
-        return False
+    def shortcut(self, line: bytes) -> Reply | None:
+        """A quicker way to the reply that `read` would give. None, or an exception, leaves the line to `read`."""
+        return None
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -7,21 +7,27 @@ The store keeps these by field position: add fields at the end, with a default.
 Times are seconds since the epoch, and 0 where the log gives none.
 """
 
-from typing import Literal
+from typing import Literal, final
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from otel_overthink.core.names import project_name
 
 Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
+SkipReason = Literal["damaged", "too_long", "unexpected"]
 CHARS_PER_TOKEN = 4
 OWN_SCOPE = "otel_overthink"  # marks our spans, in case they come back to us
 
 
 def key_of(identity: str) -> int:
     """A stable number for an identity, which fits SQLite's signed integer."""
-    return xxh3_64_intdigest(identity.encode(errors="replace")) >> 1
+    return xxh3_64_intdigest(identity.encode("utf-8", "replace")) >> 1
+
+
+def session_key(agent: str, session_id: str) -> int:
+    return key_of(f"{agent}/{session_id}/")
 
 
 class Session(Struct, frozen=True, array_like=True, gc=False):
@@ -51,6 +57,7 @@ class Block(Struct, array_like=True, gc=False):
     repeats: bool = False
 
 
+@final
 class Reply(Struct, array_like=True, tag=0, gc=False):
     """One model call."""
 
@@ -71,7 +78,7 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
     totals_replies: int = 0  # above 0, this is no call but the token total of that many earlier ones
     phase: str = ""  # where the application states it
     sketch: bytes = b""
-    trouble: list[str] = []
+    trouble: tuple[str, ...] = ()
 
     @property
     def chars(self) -> int:
@@ -100,8 +107,13 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
         """Both reports as one. Counts only grow."""
         blocks = {block.key: block for block in self.blocks}
         for block in later.blocks:
-            if block.key not in blocks or block.chars > blocks[block.key].chars:
+            known = blocks.get(block.key)
+            if not known:
                 blocks[block.key] = block
+            elif block.chars > known.chars:
+                # A report may hold only the text that a block grew by.
+                grown = len(block.text) < block.chars
+                blocks[block.key] = replace(block, text=known.text + block.text) if grown else block
         return Reply(
             self.session,
             self.key,
@@ -120,10 +132,11 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
             totals_replies=self.totals_replies,
             phase=self.phase,
             sketch=self.sketch or later.sketch,
-            trouble=list(self.trouble),
+            trouble=self.trouble,
         )
 
 
+@final
 class Turn(Struct, array_like=True, tag=1, gc=False):
     """A request from the user. The replies that follow belong to it."""
 
@@ -136,12 +149,13 @@ class Turn(Struct, array_like=True, tag=1, gc=False):
         return self.start
 
 
+@final
 class Skipped(Struct, array_like=True, tag=2, gc=False):
     """Something in a log that could not be used."""
 
     agent: str
     key: int
-    reason: Literal["damaged", "too_long", "unexpected"]
+    reason: SkipReason
 
 
 Record = Reply | Turn | Skipped

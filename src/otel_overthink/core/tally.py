@@ -36,7 +36,11 @@ class Share(Struct, omit_defaults=True, gc=False):
 
     def add(self, reply: Reply) -> int:
         """Count a new reply, and return its tokens."""
-        tokens = self._count(reply)
+        if reply.blocks or reply.reported_tokens:
+            tokens = self._count(reply)
+        else:
+            tokens = 0
+            self.tool_calls += len(reply.tools)
         if reply.totals_replies:
             self._spread(tokens, reply.totals_replies)
         else:
@@ -119,6 +123,10 @@ class Tally(Struct, omit_defaults=True):
         elif not self.has_main_log:
             self.has_main_log = True
             self.session = record.session
+        if record.end > self.end:
+            self.end = record.end
+        if not 0 < self.start <= record.start:
+            self.start = record.start
         return True
 
     def note_times(self, start: float, end: float) -> None:
@@ -136,7 +144,10 @@ class Tally(Struct, omit_defaults=True):
         return model
 
     def total(self, figure: str) -> int:
-        return sum(getattr(share, figure) for share in self.shares.values())
+        total = 0
+        for share in self.shares.values():
+            total += getattr(share, figure)
+        return total
 
     @property
     def max_block(self) -> int:

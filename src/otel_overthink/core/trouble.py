@@ -72,7 +72,7 @@ class TroubleWatch(Struct, omit_defaults=True):
                 causes["looping"] = "across_replies"
         if not causes:
             return []
-        reply.trouble = sorted({*reply.trouble, *causes})
+        reply.trouble = tuple(sorted({*reply.trouble, *causes}))
         new = [kind for kind in causes if kind not in self.found]
         self.found = causes | self.found
         return new

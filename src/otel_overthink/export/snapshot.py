@@ -2,12 +2,13 @@
 
 import heapq
 from collections import defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from otel_overthink import __version__
 from otel_overthink.core import metrics
 from otel_overthink.core.config import Config
 from otel_overthink.core.metrics import CATALOGUE, Metric
+from otel_overthink.core.records import SkipReason
 from otel_overthink.core.roles import BREACHES
 from otel_overthink.core.rules import Level
 from otel_overthink.store import outbox
@@ -98,7 +99,7 @@ def take_snapshot(store: Store, config: Config, health: Health, now: float) -> S
 
 def _start_at_zero(values: dict[Metric, dict[Labels, float]], config: Config, health: Health) -> None:
     """`increase()` misses the first event of a series that is born non-zero."""
-    values[metrics.SKIPPED] = {(a, why): 0 for a in health.sources for why in ("damaged", "too_long", "unexpected")}
+    values[metrics.SKIPPED] = {(a, why): 0 for a in health.sources for why in get_args(SkipReason)}
     values[metrics.SPANS_SENT] = {(): 0}
     values[metrics.SPANS_DROPPED] = {(reason,): 0 for reason in ("overflow", "rejected")}
     values[metrics.NOTIFICATIONS] = {(outcome,): 0 for outcome in ("dropped", "retried", "sent")}

@@ -1,12 +1,13 @@
 """Tells a file's format from its content."""
 
 from contextlib import suppress
-from itertools import islice
+from io import BytesIO
+from itertools import chain, islice
 
 from otel_overthink.agents import READERS
 from otel_overthink.agents.reader import DocumentReader, LineReader, TableReader
 from otel_overthink.sources.lines import is_whole_record, records_in
-from otel_overthink.tail.appended import Position, new_lines
+from otel_overthink.tail.appended import Position, new_chunks
 from otel_overthink.tail.database import SQLITE_MAGIC, table_names
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import UnreadableError, open_regular
@@ -22,7 +23,8 @@ def detect(path: str) -> str | None:
         if head.startswith(SQLITE_MAGIC):
             tables = table_names(path)
             return next((n for n, r in READERS.items() if issubclass(r, TableReader) and r.tables <= tables), None)
-        for line in islice(new_lines(file, Position(), is_whole=is_whole_record), SAMPLED_LINES):
+        chunks = new_chunks(file, Position(), is_whole=is_whole_record)
+        for line in islice(chain.from_iterable(map(BytesIO, chunks)), SAMPLED_LINES):
             for record in records_in(line)[0]:
                 for name, reader in READERS.items():
                     if issubclass(reader, LineReader | DocumentReader) and reader.recognises(record):

@@ -1,7 +1,9 @@
 """One pass over whatever is new in one log."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+import io
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import msgspec
@@ -9,16 +11,24 @@ import orjson
 
 from otel_overthink.agents import AGENT_OF_READER, READERS
 from otel_overthink.agents.reader import DocumentReader, Json, LineReader, Reader, TableReader
-from otel_overthink.core.names import aliased_model
-from otel_overthink.core.records import Record, Reply, Skipped, key_of
+from otel_overthink.core.names import aliased_model, label
+from otel_overthink.core.records import Record, Reply, Skipped, SkipReason, key_of
 from otel_overthink.sources.lines import is_whole_record, records_in
-from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_lines
+from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_chunks
 from otel_overthink.tail.database import open_database
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import Stamp, UnreadableError, open_regular, stamp_of
 
 # What a reader raises when a record has a shape that it does not expect.
-SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+SHAPE_ERRORS = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    ValueError,
+    ArithmeticError,
+    RecursionError,
+    msgspec.DecodeError,
+)
 DRIFT_RECORDS = 20
 
 
@@ -50,7 +60,7 @@ class Reading:
         checkpoint: Checkpoint,
         aliases: Mapping[str, str],
         *,
-        max_bytes: float = math.inf,
+        max_bytes: int = sys.maxsize,
         quick: bool = False,
     ) -> None:
         self.checkpoint = checkpoint
@@ -64,6 +74,9 @@ class Reading:
         self._unfinished = False
 
     def __iter__(self) -> Iterator[Record]:
+        return chain.from_iterable(self._pages())
+
+    def _pages(self) -> Iterator[Sequence[Record]]:
         kind, state = READERS[self.checkpoint.reader], self.checkpoint.state
         self._stamp = stamp_of(self._path)
         self._reader: Reader = msgspec.json.decode(state, type=kind) if state else kind.begin(Path(self._path), None)
@@ -80,33 +93,54 @@ class Reading:
         self._reader = self._reader.begin(Path(self._path), self._reader)
         self._position, self._strange = Position(), 0
 
-    def _lines(self, kind: type[LineReader]) -> Iterator[Record]:
+    def _lines(self, kind: type[LineReader]) -> Iterator[Sequence[Record]]:
         with open_regular(self._path) as file:
             if self._position.offset and not continues(file, self._position, self.checkpoint.stamp, self._stamp):
                 self._start_again()
-            position, quick, skips, loads = self._position, self._quick, kind.skips, orjson.loads
-            began = position.offset
-            for line in new_lines(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
-                if quick and skips(line) and 0 not in line:
-                    continue
-                try:
-                    record = loads(line)
-                except orjson.JSONDecodeError:
-                    record = None
-                if type(record) is dict:
-                    yield from self._read(record)
-                    continue
-                records, damaged = records_in(line)
-                if damaged or line == TOO_LONG:
-                    self._strange += 1
-                    key = key_of(f"{self._path}/{position.offset}")
-                    yield Skipped(self._agent, key, "damaged" if damaged else "too_long")
-                for record in records:
-                    yield from self._read(record)
+            position, reader = self._position, self._reader
+            assert isinstance(reader, kind)
+            began, shortcut, complete = position.offset, reader.shortcut, self._complete
+            for chunk in new_chunks(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
+                self._chunk, self._found_at = chunk, 0
+                found: list[Record] = [] if chunk != TOO_LONG else [self._skipped(chunk, "too_long")]
+                lines: Iterable[bytes] = io.BytesIO(chunk)
+                # After NULs, a second record can follow on the same line.
+                if self._quick and kind.skipped_lines and chunk.find(0) < 0:
+                    lines = filterfalse(kind.skipped_lines.match, lines)
+                for line in lines:
+                    try:
+                        reply = shortcut(line)
+                    except SHAPE_ERRORS:
+                        reply = None
+                    if reply is None:
+                        found += self._parse(line)
+                    else:
+                        found.append(complete(reply))
+                yield found
             self.bytes_read = position.offset - began
             self._unfinished = self.bytes_read >= self._max_bytes and position.offset < self._stamp.size
 
-    def _document(self, kind: type[DocumentReader]) -> Iterator[Record]:
+    def _parse(self, line: bytes) -> Sequence[Record]:
+        try:
+            if type(record := orjson.loads(line)) is dict:
+                return self._read(record, line)
+        except orjson.JSONDecodeError:
+            pass
+        records, damaged = records_in(line)
+        found = [item for record in records for item in self._read(record, line)]
+        return [self._skipped(line, "damaged"), *found] if damaged else found
+
+    def _skipped(self, what: bytes | Json, reason: SkipReason) -> Skipped:
+        """Its key is its place in the log, so that it too counts once."""
+        self._strange += 1
+        if isinstance(what, bytes):
+            self._found_at = self._chunk.find(what, self._found_at) + len(what)
+            place = str(self._position.offset - len(self._chunk) + self._found_at)
+        else:
+            place = repr([value for value in what.values() if isinstance(value, str | int | dict)])
+        return Skipped(self._agent, key_of(f"{self._path}/{place}"), reason)
+
+    def _document(self, kind: type[DocumentReader]) -> Iterator[Sequence[Record]]:
         with open_regular(self._path) as file:
             document = read_document(file)
         self.bytes_read = self._stamp.size
@@ -117,9 +151,9 @@ class Reading:
         except SHAPE_ERRORS:
             raise UnreadableError(f"not the {kind.name} document that was expected") from None
         for record in records:
-            yield from self._read(record)
+            yield self._read(record, record)
 
-    def _table(self, kind: type[TableReader]) -> Iterator[Record]:
+    def _table(self, kind: type[TableReader]) -> Iterator[Sequence[Record]]:
         open_regular(self._path).close()
         if self._stamp.inode != self.checkpoint.stamp.inode:
             self._start_again()
@@ -128,36 +162,38 @@ class Reading:
             while True:
                 rows, self._unfinished = self._reader.fetch(db)
                 for row in rows:
-                    yield from self._read(row)
-                if not self._unfinished or self._max_bytes < math.inf:
+                    yield self._read(row, row)
+                if not self._unfinished or self._max_bytes < sys.maxsize:
                     return
 
-    def _read(self, record: Json) -> Iterable[Record]:
+    def _read(self, record: Json, source: bytes | Json) -> Sequence[Record]:
         reader = self._reader
         try:
             found = tuple(reader.read(record))
             if not found and isinstance(reader, LineReader) and not reader.recognises(record):
                 self._strange += 1
         except SHAPE_ERRORS:
-            self._strange += 1
-            where = self._position.offset or repr(list(record.values()))[:2000]
-            return (Skipped(self._agent, key_of(f"{self._path}/{where}"), "unexpected"),)
+            return (self._skipped(source, "unexpected"),)
         for item in found:
             if type(item) is Reply:
-                self._strange = 0
-                item.model = self._models.get(item.model) or self._name(item.model)
-                if not 0 < item.start <= item.end:
-                    item.start = item.end = item.end or self._undated
+                self._complete(item)
             elif not item.start:
                 item.start = self._undated
         return found
+
+    def _complete(self, reply: Reply) -> Reply:
+        self._strange = 0
+        reply.model = self._models.get(reply.model) or self._name(reply.model)
+        if not 0 < reply.start <= reply.end:
+            reply.start = reply.end = reply.end or self._undated
+        return reply
 
     @property
     def _undated(self) -> float:
         return max(self._stamp.modified, 1)
 
     def _name(self, raw: str) -> str:
-        name = self._models[raw] = aliased_model(raw, self._aliases)
+        name = self._models[raw] = aliased_model(label(raw), self._aliases)
         return name
 
 

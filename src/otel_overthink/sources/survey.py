@@ -12,8 +12,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from otel_overthink.agents import READERS
 from otel_overthink.core.errors import UserError
-from otel_overthink.core.records import Reply, Skipped, Turn, key_of
+from otel_overthink.core.records import Reply, Skipped, Turn, session_key
 from otel_overthink.core.tally import Tally
 from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
 from otel_overthink.sources.reading import Checkpoint, Reading, explain
@@ -102,6 +103,11 @@ def survey(
     return [result for index, result in enumerate(results) if index not in replaced] + together
 
 
+def read_together(logs: list[Log], aliases: Mapping[str, str]) -> Counted:
+    """One result's logs again, in this process and with exact times."""
+    return _count_once(logs, partial(Reading, aliases=aliases), set(), [])
+
+
 def _bundles(groups: Iterable[list[Log]]) -> Iterator[list[list[Log]]]:
     """Largest first, so that all workers finish together."""
     bundle, size = [], 0
@@ -156,26 +162,29 @@ def _count_once(logs: list[Log], begin: Begin, keys: set[int], problems: list[st
     session = tally = None
     for log in logs:
         reading, skipped = begin(log.path, Checkpoint(log.reader)), Counter[str]()
+        whole = READERS[log.reader].whole_replies
         try:
             for record in reading:
-                if isinstance(record, Skipped):
+                if type(record) is Skipped:
                     skipped[record.reason] += 1
                     continue
                 if record.session is not session or tally is None:
                     session = record.session
-                    keys.add(session_key := key_of(f"{session.agent}/{session.id}/"))
-                    tally = tallies.get(session_key) or tallies.setdefault(session_key, Tally(session))
-                if record.key in keys:
-                    owner, earlier = waiting.get(record.key, (None, None))
+                    keys.add(own_key := session_key(session.agent, session.id))
+                    tally = tallies.get(own_key) or tallies.setdefault(own_key, Tally(session))
+                if (key := record.key) in keys:
+                    owner, earlier = waiting.get(key, (None, None))
                     if owner is tally and isinstance(earlier, Reply) and isinstance(record, Reply):
-                        waiting[record.key] = (tally, earlier.merged(record))
+                        waiting[key] = (tally, earlier.merged(record))
                         tally.note_times(record.start, record.end)
                 elif tally.admits(record):
-                    keys.add(record.key)
-                    waiting[record.key] = (tally, record)
-                    tally.note_times(record.start, record.end)
+                    keys.add(key)
+                    if whole and not waiting:
+                        yield tally, record
+                        continue
+                    waiting[key] = (tally, record)
                     if len(waiting) >= 2 * OPEN_RECORDS:
-                        yield from [waiting.pop(key) for key in list(waiting)[:OPEN_RECORDS]]
+                        yield from [waiting.pop(old) for old in list(waiting)[:OPEN_RECORDS]]
         except (OSError, UnreadableError) as error:
             problems.append(f"{log.path}: {explain(error)}")
         for reason, number in skipped.items():

@@ -28,6 +28,7 @@ def start_workers(count: int) -> ProcessPoolExecutor:
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
+    gc.set_threshold(100_000)  # records hold no cycles
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -9,7 +9,7 @@ import orjson
 
 from otel_overthink.core import metrics
 from otel_overthink.core.config import Config
-from otel_overthink.core.records import NO_SESSION, Record, Reply, Session, Skipped, Turn, key_of
+from otel_overthink.core.records import NO_SESSION, Record, Reply, Session, Skipped, Turn, key_of, session_key
 from otel_overthink.core.tally import Tally
 from otel_overthink.store import deliveries
 from otel_overthink.store.account import Account
@@ -22,7 +22,6 @@ from otel_overthink.store.state import (
     load_session,
     load_turn,
     save_turn,
-    session_key,
 )
 from otel_overthink.store.totals import Totals
 

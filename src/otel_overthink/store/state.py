@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from otel_overthink.core.phases import Phaser
 from otel_overthink.core.pings import Ping
-from otel_overthink.core.records import Reply, key_of
+from otel_overthink.core.records import Reply
 from otel_overthink.core.rules import Level, Rules, level_of
 from otel_overthink.core.tally import Tally
 from otel_overthink.core.trouble import TroubleWatch
@@ -61,10 +61,6 @@ encode = msgspec.msgpack.Encoder().encode
 decode_session = msgspec.msgpack.Decoder(SessionState).decode
 decode_turn = msgspec.msgpack.Decoder(TurnState).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
-
-
-def session_key(agent: str, session_id: str) -> int:
-    return key_of(f"{agent}/{session_id}/")
 
 
 def load_session(db: Db, key: int) -> SessionState | None:

@@ -9,6 +9,7 @@ what was read, spares both checked ends, and comes together with an append.
 """
 
 import io
+import sys
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from xxhash import xxh3_64_intdigest
 from otel_overthink.tail.files import Stamp, UnreadableError
 
 MAX_LINE_BYTES = 64 << 20
+CHUNK_BYTES = 120 << 10  # fits the cache, and is below the size at which malloc maps fresh pages
 MAX_EXPANSION = 200
 CHECKED_BYTES = 2048
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -43,48 +45,53 @@ def continues(file: BinaryIO, position: Position, before: Stamp, now: Stamp) -> 
     return _checksum(file, position.offset) == position.checksum
 
 
-def new_lines(
-    file: BinaryIO, position: Position, *, is_whole: Callable[[bytes], bool], max_bytes: float = float("inf")
+def new_chunks(
+    file: BinaryIO, position: Position, *, is_whole: Callable[[bytes], bool], max_bytes: int = sys.maxsize
 ) -> Iterator[bytes]:
-    """Yields lines and moves the position past each. A last line with no newline waits unless it `is_whole`."""
+    """Yields runs of whole lines, and moves the position past each.
+
+    A last line with no newline waits, unless it `is_whole`.
+    """
     if is_compressed(file):
-        yield from _compressed_lines(file, position, is_whole)
-        return
-    file.seek(position.offset)
-    yield from _lines(file, position, is_whole, position.offset + max_bytes)
-    position.checksum = _checksum(file, position.offset)
+        yield from _compressed_chunks(file, position, is_whole)
+    else:
+        file.seek(position.offset)
+        yield from _chunks(file, position, is_whole, position.offset + max_bytes)
+        position.checksum = _checksum(file, position.offset)
 
 
-def _lines(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool], stop: float) -> Iterator[bytes]:
-    readline = file.readline
+def _chunks(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool], stop: int) -> Iterator[bytes]:
     while position.offset < stop:
-        line = readline(1 << 20 if position.in_long_line else MAX_LINE_BYTES + 1)
-        if not line:
-            return
-        ended = line[-1] == 10
         if position.in_long_line:
-            position.offset += len(line)
-            position.in_long_line = not ended
-        elif ended or (len(line) <= MAX_LINE_BYTES and is_whole(line)):
-            position.offset += len(line)
-            yield line
-        elif len(line) > MAX_LINE_BYTES:
-            position.offset += len(line)
-            position.in_long_line = True
-            del line
-            yield TOO_LONG
-        else:
+            if not (rest := file.readline(CHUNK_BYTES)):
+                return
+            position.offset += len(rest)
+            position.in_long_line = not rest.endswith(b"\n")
+            continue
+        data = file.read(min(CHUNK_BYTES, stop - position.offset))
+        if not data:
             return
+        if whole := data.rfind(b"\n") + 1:
+            position.offset += whole
+            yield data[:whole]
+        if line := data[whole:]:
+            line += file.readline(MAX_LINE_BYTES + 1 - len(line))
+            position.in_long_line = len(line) > MAX_LINE_BYTES and not line.endswith(b"\n")
+            if not (position.in_long_line or line.endswith(b"\n") or is_whole(line)):
+                return
+            position.offset += len(line)
+            line = TOO_LONG if position.in_long_line else line
+            yield line
 
 
-def _compressed_lines(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[bytes]:
+def _compressed_chunks(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[bytes]:
     import zstandard
 
     limit = max(file.seek(0, io.SEEK_END) * MAX_EXPANSION, 1 << 20)
     file.seek(0)
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False)
     try:
-        yield from _lines(io.BufferedReader(stream), position, is_whole, limit)
+        yield from _chunks(io.BufferedReader(stream), position, is_whole, limit)
     except zstandard.ZstdError as error:
         raise UnreadableError(str(error)) from None
     if position.offset >= limit:

@@ -47,7 +47,7 @@ def open_regular(path: str) -> BinaryIO:
     """Opens read-only. A FIFO would block for ever, so anything but a regular file is refused."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise UnreadableError("not a regular file")
-    return open(path, "rb", buffering=1 << 17)
+    return open(path, "rb")
 
 
 def created(path: str) -> float:

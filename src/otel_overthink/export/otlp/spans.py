@@ -75,7 +75,7 @@ def _chat(reply: Reply) -> Attributes:
         "overthink.chars": reply.chars,
         "overthink.reply_tokens": reply.tokens,
         "overthink.tool_calls": len(reply.tools),
-        "overthink.trouble": reply.trouble or None,
+        "overthink.trouble": list(reply.trouble) or None,
     }
 
 
