@@ -88,6 +88,19 @@ def _scan(command: Parser) -> None:
     command.add_argument("--sessions", action="store_true", help="with --csv: a row for each session")
 
 
+def _inspect(command: Parser) -> None:
+    command.add_argument("session", metavar="SESSION", help="an id, a unique prefix of one, a log's path, or `last`")
+    _paths(command)
+    command.add_argument("--block", type=values.positive, metavar="N", help="print that block's text from the log")
+    _json(command)
+
+
+def _calibrate(command: Parser) -> None:
+    _selection(command)
+    command.add_argument("--baseline", action="append", default=[], metavar="GLOB", help="a model that you find normal")
+    _json(command)
+
+
 def _sources(command: Parser) -> None:
     _paths(command)
     _json(command)
@@ -104,6 +117,8 @@ def _stack(command: Parser) -> None:
 _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and ping", _run),
     "scan": ("reports:scan", "compare the models in your history", _scan),
+    "inspect": ("reports:inspect", "tell one session's story", _inspect),
+    "calibrate": ("reports:calibrate", "derive thresholds from your history", _calibrate),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),
     "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
 }

@@ -1,7 +1,9 @@
 """Commands that read the logs and print."""
 
 import math
+import os
 from argparse import Namespace
+from pathlib import Path
 
 from otel_overthink.agents import AGENTS
 from otel_overthink.core.config import Config, load_config
@@ -9,9 +11,10 @@ from otel_overthink.core.errors import UserError
 from otel_overthink.core.names import aliased_model
 from otel_overthink.report.groups import group_sessions
 from otel_overthink.report.history import read_history
-from otel_overthink.report.output import print_csv, print_json
+from otel_overthink.report.output import print_csv, print_json, print_text
 from otel_overthink.report.selection import Selection
 from otel_overthink.report.sessions import Summary, summarise
+from otel_overthink.sources.survey import read_together
 
 
 def scan(args: Namespace) -> None:
@@ -33,6 +36,51 @@ def scan(args: Namespace) -> None:
         from otel_overthink.report.scan_tables import print_scan
 
         print_scan(groups, chosen, [summary.tally.session.id for summary in summaries], config.rules, args.top)
+
+
+def inspect(args: Namespace) -> None:
+    from otel_overthink.report.lookup import find_session
+    from otel_overthink.report.story import block_text, shape_of, tell
+
+    config = load_config(args.config, preset=args.preset)
+    is_path = args.session != "last" and (os.path.exists(args.session) or os.sep in args.session)
+    results = read_history([Path(args.session), *args.paths] if is_path else args.paths, config, summarise)
+    summary = find_session(
+        [summary for result in results for summary in result.value], None if is_path else args.session
+    )
+    logs = next(result.logs for result in results if any(other is summary for other in result.value))
+    session = summary.tally.session
+    if args.block:
+        text = block_text(read_together(logs, config.aliases), session, args.block)
+        if text is None:
+            raise UserError(f"--block {args.block}: the session has {summary.tally.total('blocks'):,} readable blocks")
+        if args.json:
+            print_json({"id": session.id, "block": args.block, "text": text.encode(errors="replace").decode()})
+        else:
+            print_text(text)
+        return
+    story = summary.as_json(config.rules) | {"shape": shape_of(summary.tally, config.rules)}
+    story |= tell(read_together(logs, config.aliases), session, config.rules)
+    if args.json:
+        print_json(story)
+    else:
+        from otel_overthink.report.story_tables import print_story
+
+        print_story(story, config.rules)
+
+
+def calibrate(args: Namespace) -> None:
+    from otel_overthink.report import calibration
+
+    config = load_config(args.config, preset=args.preset)
+    selection = _selection(args, config)
+    chosen = [summary for summary in _summaries(args, config) if selection.takes(summary.tally)]
+    baseline = [aliased_model(model, config.aliases) for models in args.baseline for model in models.split(",")]
+    result = calibration.calibrate(chosen, baseline, config.rules)
+    if args.json:
+        print_json(result)
+    else:
+        calibration.print_calibration(result)
 
 
 def sources(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Output for programs."""
 
 import csv
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +11,11 @@ import orjson
 
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+
+
+def print_text(text: str) -> None:
+    """Control characters are spelled out, so that a log cannot act on the terminal."""
+    print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text))
 
 
 def print_csv(rows: Sequence[Mapping[str, Any]]) -> None:

@@ -1,7 +1,6 @@
 """Each session's figures, from a cold read."""
 
 from array import array
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,13 +14,13 @@ from otel_overthink.sources.survey import Counted
 class Summary:
     tally: Tally
     sizes: dict[str, "array[int]"] = field(default_factory=dict)  # of each model's readable blocks
-    effort_tokens: Counter[tuple[str, str]] = field(default_factory=Counter)  # by model and effort
+    effort_tokens: dict[str, dict[str, int]] = field(default_factory=dict)  # by model, then effort
 
     @property
     def effort(self) -> str:
         """The effort under which the main model thought most."""
-        model = self.tally.main_model
-        return next((effort for (name, effort), _ in self.effort_tokens.most_common() if name == model), "")
+        efforts = self.effort_tokens.get(self.tally.main_model or "", {})
+        return max(efforts, key=efforts.__getitem__, default="")
 
     def as_json(self, rules: Rules) -> dict[str, Any]:
         tally, session = self.tally, self.tally.session
@@ -63,8 +62,9 @@ def summarise(counted: Counted) -> list[Summary]:
             model = record.model
             name = tally.place(model)
             share, sizes = tally.shares[name], summary.sizes.setdefault(name, array("I"))
+            efforts = summary.effort_tokens.setdefault(name, {})
         if tokens := share.add(record):
-            summary.effort_tokens[name, record.effort] += tokens
+            efforts[record.effort] = efforts.get(record.effort, 0) + tokens
             for block in record.blocks:
                 if block.chars:
                     sizes.append(block.chars)

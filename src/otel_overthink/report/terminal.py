@@ -12,8 +12,8 @@ LEVEL_STYLES = {"ok": "green", "warn": "yellow", "alert": "red", "critical": "bo
 Cell = str | Text
 
 
-def console() -> Console:
-    return Console(width=min(Console().width, WIDTH), markup=False, highlight=False, emoji=False)
+def console(*, margin: int = 0) -> Console:
+    return Console(width=min(Console().width, WIDTH) - margin, markup=False, highlight=False, emoji=False)
 
 
 def heading(out: Console, title: str, *, first: bool = False) -> None:
