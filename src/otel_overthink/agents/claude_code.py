@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Self
 
+from otel_overthink.agents.claude_line import Line, decode_line, from_json
 from otel_overthink.agents.fields import (
+    MAX_TIME,
+    STOP_BY_WORD,
     add_answer,
     add_thinking,
-    count,
     session_of,
-    stop_of,
     subagent_of,
     table,
     tables,
@@ -23,6 +24,7 @@ from otel_overthink.core.trouble import error_cause
 
 NAME = "claude-code"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MADE_UP = "<synthetic>"  # the model of a message that Claude Code wrote itself
 _NOT_TYPED = ("<command-", "<local-command-", "<task-notification>", "<bash-", "[Request interrupted")
 _BOOKKEEPING = ("api-request", "file-history-", "queue-operation", "permission-mode", "last-prompt", "cost-state")
 
@@ -55,6 +57,15 @@ class ClaudeLog(LineReader):
         known = kind in ("attachment", "progress", "system", "summary", "mode") or kind.endswith("-title")
         return kind.startswith(_BOOKKEEPING) or (known and "sessionId" in record and "systemPayload" not in record)
 
+    def shortcut(self, line: bytes) -> Reply | None:
+        found = decode_line(line)
+        at = found.timestamp.timestamp()
+        same_session = self.session.id and found.agent_id == self.agent_id
+        if not (same_session and 0 < at < MAX_TIME) or found.message.model == _MADE_UP:
+            return None
+        start, self.previous = self.previous, at
+        return self._reply(found, start, at)
+
     def read(self, record: Json) -> Found:
         kind = record.get("type")
         if kind != "assistant" and kind != "user":
@@ -64,42 +75,44 @@ class ClaudeLog(LineReader):
             main = session_of(NAME, self.file_id or record["sessionId"], self.session.folder or record.get("cwd"))
             self.session, self.agent_id = subagent_of(main, agent_id) if agent_id else main, agent_id
         start, self.previous = self.previous, at
-        if kind == "assistant":
-            return self._reply(record, start, at)
-        if not agent_id and _is_typed(record):
-            return (Turn(self.session, key_of(f"claude-code/{record['uuid']}"), at),)
-        return ()
-
-    def _reply(self, record: Json, start: float, at: float) -> Found:
-        message, line = record["message"], record["uuid"]
-        made_up = message.get("model") == "<synthetic>"
-        if made_up and not record.get("isApiErrorMessage"):
+        if kind == "user":
+            typed = not agent_id and _is_typed(record)
+            return (Turn(self.session, key_of(f"claude-code/{record['uuid']}"), at),) if typed else ()
+        if record["message"].get("model") != _MADE_UP:
+            return (self._reply(from_json(record), start, at),)
+        if not record.get("isApiErrorMessage"):
             return ()
-        if not made_up:
-            self.model = label(message.get("model"))
-        key = key_of(f"claude-code/{message.get('id') or line}/{record.get('requestId')}")
-        reply = Reply(self.session, key, self.model, start, at, label(record.get("effort")))
-        if made_up:
-            reply.stop, reply.error = "error", error_cause(message.get("content"), record.get("apiErrorStatus"))
-            return (reply,)
-        usage = table(message.get("usage"))
-        reply.reported_tokens = count(table(usage.get("output_tokens_details")).get("thinking_tokens"))
-        reply.output_tokens = count(usage.get("output_tokens"))
-        reply.stop = stop_of(message.get("stop_reason"))
-        for index, part in enumerate(message["content"]):
-            kind = part["type"]
-            if kind == "tool_use":
-                reply.tools[key_of(f"{part.get('id') or line}")] = label(part.get("name"))
-            elif kind == "text":
-                add_answer(reply, part.get("text"))
-            elif kind in ("thinking", "redacted_thinking"):
-                began = at - duration / 1000 if (duration := count(record.get("thinkingDurationMs"))) else 0
-                add_thinking(
-                    reply, part.get("thinking"), sealed=True, key=key_of(f"{line}/{index}"), start=began, end=at
-                )
+        cause = error_cause(record["message"].get("content"), record.get("apiErrorStatus"))
+        key = key_of(f"claude-code/{record['uuid']}")
+        return (Reply(self.session, key, self.model, start, at, stop="error", error=cause),)
+
+    def _reply(self, line: Line, start: float, at: float) -> Reply:
+        message, usage = line.message, line.message.usage
+        self.model = label(message.model)
+        reply = Reply(
+            self.session,
+            key_of(f"claude-code/{message.id or line.uuid}/{line.request_id}"),
+            self.model,
+            start,
+            at,
+            line.effort and label(line.effort),
+            [],
+            {},
+            usage.output_tokens_details.thinking_tokens,
+            usage.output_tokens,
+            STOP_BY_WORD.get(message.stop_reason or "", ""),
+        )
+        for index, part in enumerate(message.content):
+            if part.type == "tool_use":
+                reply.tools[key_of(part.id or line.uuid)] = part.name
+            elif part.type == "text":
+                add_answer(reply, part.text)
+            elif part.type in ("thinking", "redacted_thinking"):
+                began = at - line.thinking_ms / 1000 if line.thinking_ms else 0
+                add_thinking(reply, part.thinking, sealed=True, key=key_of(f"{line.uuid}/{index}"), start=began, end=at)
                 if began and not 0 < reply.start < began:
                     reply.start = began
-        return (reply,)
+        return reply
 
 
 def _is_typed(record: Json) -> bool:

@@ -3,15 +3,19 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from otel_overthink.core.names import label
+from msgspec import Meta
+
+from otel_overthink.core.names import MAX_LABEL, label
 from otel_overthink.core.records import Block, Reply, Session, Stop
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import UnreadableError, open_regular
 
 MAX_COUNT = 10**9
 MAX_TIME = 9e9  # nanoseconds since the epoch still fit 64 bits
+Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
+Name = Annotated[str, Meta(max_length=MAX_LABEL)]
 _OPEN, _CLOSE = "<think>", "</think>"
 _STOPS: dict[Stop, str] = {
     "stop": "stop end_turn stop_sequence completed",

@@ -12,7 +12,6 @@ from otel_overthink.agents.fields import (
     MAX_TIME,
     STOP_BY_WORD,
     add_answer,
-    add_thinking,
     session_of,
     subagent_of,
     table,
@@ -22,7 +21,7 @@ from otel_overthink.agents.fields import (
 from otel_overthink.agents.pi_reply import Message, decode_entry, from_json
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.core.records import NO_SESSION, Block, Reply, Session, Turn, key_of
 from otel_overthink.core.trouble import error_cause
 
 NAME = "pi"
@@ -108,6 +107,8 @@ class PiLog(LineReader):
 
     def _reply(self, session: Session, message: Message, key: int, end: float) -> Reply:
         start, usage = message.timestamp / 1000, message.usage
+        blocks: list[Block] = []
+        tools: dict[int, str] = {}
         reply = Reply(
             session,
             key,
@@ -115,22 +116,24 @@ class PiLog(LineReader):
             start,
             end or start + message.duration_ms / 1000,
             label(message.thinking_level) if message.thinking_level else self.effort,
-            [],
-            {},
+            blocks,
+            tools,
             usage.reasoning,
             usage.output,
             STOP_BY_WORD.get(message.stop_reason, ""),
         )
         for part in message.content:
-            if part.type == "toolCall":
-                reply.tools[len(reply.tools)] = part.name
-            elif part.type == "text":
-                add_answer(reply, part.text)
-            elif part.type == "thinking":
-                if part.thinking is None:
+            if (kind := part.type) == "toolCall":
+                tools[len(tools)] = part.name
+            elif kind == "thinking":
+                if (thinking := part.thinking) is None:
                     raise KeyError("thinking")
-                sealed = part.redacted or part.thinking_signature not in _NOT_SIGNATURES
-                add_thinking(reply, "" if part.redacted else part.thinking, sealed=sealed)
+                if thinking and not (part.redacted or thinking.isspace()):
+                    blocks.append(Block(len(blocks), len(thinking), 0, 0, thinking))
+                elif part.redacted or part.thinking_signature not in _NOT_SIGNATURES:
+                    blocks.append(Block(len(blocks), 0))
+            elif kind == "text":
+                add_answer(reply, part.text)
         if reply.stop == "error":
             reply.error = error_cause(message.error_message)
         return reply

@@ -9,11 +9,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
 
-from otel_overthink.agents.fields import MAX_COUNT, MAX_TIME, count, table, text, when
+from otel_overthink.agents.fields import MAX_TIME, Count, Name, count, table, text, when
 from otel_overthink.agents.reader import Json
-from otel_overthink.core.names import MAX_LABEL, label
-
-Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
+from otel_overthink.core.names import label
 
 
 class Part(Struct, rename="camel", gc=False):
@@ -22,7 +20,7 @@ class Part(Struct, rename="camel", gc=False):
     thinking_signature: str = ""
     redacted: bool = False
     text: str = ""
-    name: Annotated[str, Meta(max_length=MAX_LABEL)] = ""
+    name: Name = ""
 
 
 class Usage(Struct, frozen=True, gc=False):

@@ -105,6 +105,28 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
 
     def merged(self, later: "Reply") -> "Reply":
         """Both reports as one. Counts only grow."""
+        return Reply(
+            self.session,
+            self.key,
+            self.model,
+            min(self.start, later.start),
+            max(self.end, later.end),
+            self.effort or later.effort,
+            self._blocks_with(later) if later.blocks else self.blocks,
+            self.tools | later.tools,
+            max(self.reported_tokens, later.reported_tokens),
+            max(self.output_tokens, later.output_tokens),
+            later.stop or self.stop,
+            self.answered or later.answered,
+            later.error or self.error,
+            later.open_since,
+            self.totals_replies,
+            self.phase,
+            self.sketch or later.sketch,
+            self.trouble,
+        )
+
+    def _blocks_with(self, later: "Reply") -> list[Block]:
         blocks = {block.key: block for block in self.blocks}
         for block in later.blocks:
             known = blocks.get(block.key)
@@ -114,26 +136,7 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
                 # A report may hold only the text that a block grew by.
                 grown = len(block.text) < block.chars
                 blocks[block.key] = replace(block, text=known.text + block.text) if grown else block
-        return Reply(
-            self.session,
-            self.key,
-            self.model,
-            start=min(self.start, later.start),
-            end=max(self.end, later.end),
-            effort=self.effort or later.effort,
-            blocks=list(blocks.values()),
-            tools=self.tools | later.tools,
-            reported_tokens=max(self.reported_tokens, later.reported_tokens),
-            output_tokens=max(self.output_tokens, later.output_tokens),
-            stop=later.stop or self.stop,
-            answered=self.answered or later.answered,
-            error=later.error or self.error,
-            open_since=later.open_since,
-            totals_replies=self.totals_replies,
-            phase=self.phase,
-            sketch=self.sketch or later.sketch,
-            trouble=self.trouble,
-        )
+        return list(blocks.values())
 
 
 @final

@@ -12,6 +12,7 @@ from otel_overthink.core.errors import UserError
 from otel_overthink.core.names import label
 from otel_overthink.sources.roots import roots_for
 from otel_overthink.sources.survey import Counted, Result, find_logs, survey
+from otel_overthink.sources.workers import collect_garbage_rarely
 
 log = logging.getLogger(__name__)
 MAX_WARNINGS = 10
@@ -21,6 +22,7 @@ T = TypeVar("T")
 def read_history(
     paths: Sequence[Path], config: Config, fold: Callable[[Counted], T], *, quick: bool = True
 ) -> list[Result[T]]:
+    collect_garbage_rarely()
     logs, problems = find_logs(roots_for(paths, config), must_exist=bool(paths))
     progress = _Progress(sum(found.size for found in logs))
     try:

@@ -71,6 +71,7 @@ class Reading:
         self._position = msgspec.structs.replace(checkpoint.position)
         self._strange = checkpoint.strange_records
         self._models: dict[str, str] = {}
+        self._plain_models: set[str] = set()  # already in their one spelling
         self._unfinished = False
 
     def __iter__(self) -> Iterator[Record]:
@@ -99,7 +100,7 @@ class Reading:
                 self._start_again()
             position, reader = self._position, self._reader
             assert isinstance(reader, kind)
-            began, shortcut, complete = position.offset, reader.shortcut, self._complete
+            began, shortcut, plain = position.offset, reader.shortcut, self._plain_models
             for chunk in new_chunks(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
                 self._chunk, self._found_at = chunk, 0
                 found: list[Record] = [] if chunk != TOO_LONG else [self._skipped(chunk, "too_long")]
@@ -114,8 +115,10 @@ class Reading:
                         reply = None
                     if reply is None:
                         found += self._parse(line)
+                    elif reply.model in plain and 0 < reply.start <= reply.end and not self._strange:
+                        found.append(reply)
                     else:
-                        found.append(complete(reply))
+                        found.append(self._complete(reply))
                 yield found
             self.bytes_read = position.offset - began
             self._unfinished = self.bytes_read >= self._max_bytes and position.offset < self._stamp.size
@@ -194,6 +197,8 @@ class Reading:
 
     def _name(self, raw: str) -> str:
         name = self._models[raw] = aliased_model(label(raw), self._aliases)
+        if name == raw:
+            self._plain_models.add(raw)
         return name
 
 

@@ -124,10 +124,12 @@ def _bundles(groups: Iterable[list[Log]]) -> Iterator[list[list[Log]]]:
 def _overlapping(keys: list["array[int]"]) -> list[list[int]]:
     """The indexes of logs that are linked by shared keys."""
     seen: set[int] = set()
-    shared: set[int] = set()
+    shared: set[int] = set()  # every key of a log that repeats one
     for own in keys if len(keys) > 1 else ():
-        shared.update(seen.intersection(own))
+        before = len(seen)
         seen.update(own)
+        if len(seen) - before < len(own):
+            shared.update(own)
     group_of_key: dict[int, list[int]] = {}
     group_of_log: dict[int, list[int]] = {}
     for index, own in enumerate(keys if shared else ()):

@@ -25,10 +25,14 @@ def start_workers(count: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(count, multiprocessing.get_context(method), initializer=_prepare)
 
 
+def collect_garbage_rarely() -> None:
+    gc.set_threshold(100_000)  # records hold no cycles
+
+
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
-    gc.set_threshold(100_000)  # records hold no cycles
+    collect_garbage_rarely()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
