@@ -1,0 +1,54 @@
+import time
+
+import pytest
+
+from tests.support.harness import cli, cli_json
+from tests.support.logs import PiLog, install, prose
+
+
+def test_the_wide_sample_is_an_alert_by_totals_with_no_critical_block(home):
+    install("pi/wide", home)
+    story = cli_json("inspect", "last")
+    rows = [(request["blocks"], request["chars"], request["max_block"]) for request in story["requests"]]
+    assert rows == [(44, 42_984, 8_415), (39, 71_666, 9_430)]
+    assert (story["level"], story["shape"], story["incident"]) == ("alert", "wide", True)
+    assert len(story["timeline"]) == 83
+    shown = cli("inspect", "last").stdout
+    assert max(map(len, shown.splitlines())) <= 80
+    assert all(figure in shown for figure in ("42,984", "71,666", "9,430", "hints only"))
+
+
+def test_it_marks_where_each_level_was_reached(home):
+    log = PiLog(home).ask().reply(100).reply().reply(5_001).ask().reply(12_001)
+    story = cli_json("inspect", log.path)
+    assert [(s["level"], s["request"], s["block"]) for s in story["steps"]] == [("warn", 1, 2), ("critical", 2, 3)]
+    assert (story["shape"], story["thinking_before_tool_calls"]) == ("deep", 0.75)
+    assert [block["block"] for block in story["largest_blocks"]] == [3, 2, 1]
+
+
+@pytest.mark.parametrize(("wanted", "found"), [("abc", "abc"), ("abcd", "abcdef"), ("last", "abcdef")])
+def test_a_session_is_found_by_id_prefix_or_as_the_last(home, wanted, found):
+    PiLog(home, "abc", clock=lambda: time.time() - 60).ask().reply(100)
+    PiLog(home, "abcdef").ask().reply(100)
+    assert cli_json("inspect", wanted)["id"] == found
+
+
+def test_a_prefix_that_fits_none_or_several_is_explained(home):
+    for name in ("ab1", "ab2"):
+        PiLog(home, name).ask().reply(100)
+    assert "2 sessions match" in cli("inspect", "ab", status=2).stderr
+    assert "no session whose id starts with 'zz'" in cli("inspect", "zz", status=2).stderr
+
+
+def test_a_block_is_printed_as_harmless_text(home):
+    PiLog(home).ask().reply("first").reply("two\nlines \x1b[2J")
+    assert cli("inspect", "s1", "--block", 2).stdout == "two\nlines \\x1b[2J\n"
+    assert "has 2 readable blocks" in cli("inspect", "s1", "--block", 3, status=2).stderr
+
+
+def test_cues_are_counted_in_large_blocks_and_raise_no_level(home):
+    cues = " Alternatively, 或者 wait, let me verify 再确认 awaiting "
+    PiLog(home).ask().reply(prose(2_500 - len(cues)) + cues).reply("wait")
+    story = cli_json("inspect", "s1")
+    assert [block["hints"] for block in story["largest_blocks"]] == [{"exploring": 0.8, "checking": 1.2}, None]
+    assert story["level"] == "ok"
