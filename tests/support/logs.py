@@ -7,6 +7,7 @@ import time
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 _WORDS = "parser field totals cache entry export ledger column retry branch index schema queue window".split()  # noqa: SIM905
@@ -46,14 +47,10 @@ def append(path, *pieces):
     return path
 
 
-def records_of(path):
-    return [json.loads(text) for text in path.read_bytes().splitlines()]
-
-
 class PiLog:
     def __init__(self, home, session="s1", *, project="shop", clock=time.time, **header):
         self.id, self.clock = session, clock
-        self.path = home / ".pi/agent/sessions/--project--" / f"2026_{session}.jsonl"
+        self.path = home / ".pi/agent/sessions/--project--" / f"2026_{quote(session, safe='')}.jsonl"
         start = {"type": "session", "version": 3, "id": session, "timestamp": iso(clock()), "cwd": f"/src/{project}"}
         self.header = line(start | header)
         append(self.path, self.header)

@@ -67,12 +67,20 @@ def _selection(command: Parser) -> None:
     group.add_argument("--until", type=values.moment, metavar="WHEN", help=_WHEN)
 
 
-def _run(command: Parser) -> None:
+def _no_desktop(command: Parser) -> None:
+    command.add_argument("--no-desktop", action="store_true", help="no desktop notifications")
+
+
+def _collecting(command: Parser) -> None:
     _paths(command)
     _listen(command)
     _state_dir(command)
     command.add_argument("--notify", action="append", default=[], metavar="URL", help="also ping this Apprise URL")
-    command.add_argument("--no-desktop", action="store_true", help="no desktop notifications")
+    _no_desktop(command)
+
+
+def _run(command: Parser) -> None:
+    _collecting(command)
     command.add_argument("--test-notify", action="store_true", help="send one test ping to each target, and exit")
     command.add_argument("--since", type=values.moment, metavar="WHEN", help=f"also send history as spans: {_WHEN}")
 
@@ -114,11 +122,45 @@ def _stack(command: Parser) -> None:
     command.add_argument("--grafana", type=values.web_url, metavar="URL", help="for the links in alerts")
 
 
+def _status(command: Parser) -> None:
+    _listen(command)
+    _state_dir(command)
+    command.add_argument("--session", default="", metavar="ID", help="only the sessions whose id starts like this")
+    _json(command)
+
+
+def _demo(command: Parser) -> None:
+    command.add_argument("--listen", type=values.address, metavar="HOST:PORT", help="default: a free port on loopback")
+    command.add_argument("--speed", type=values.positive, default=1, metavar="N", help="play N times as fast")
+    _no_desktop(command)
+
+
+def _uninstall(command: Parser) -> None:
+    command.add_argument("agent", choices=("pi",))
+
+
+def _install(command: Parser) -> None:
+    _uninstall(command)
+    _listen(command)
+    _state_dir(command)
+
+
+def _service(command: Parser) -> None:
+    command.add_argument("action", choices=("install", "uninstall"))
+    _collecting(command)
+    command.add_argument("--no-start", action="store_true", help="only write the file")
+
+
 _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and ping", _run),
+    "demo": ("demo:demo", "see the page and the pings on invented sessions", _demo),
+    "status": ("status:status", "print one line for tmux or a status line", _status),
     "scan": ("reports:scan", "compare the models in your history", _scan),
     "inspect": ("reports:inspect", "tell one session's story", _inspect),
     "calibrate": ("reports:calibrate", "derive thresholds from your history", _calibrate),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),
     "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
+    "install": ("setup:install", "add the Pi extension, which warns while a block still streams", _install),
+    "uninstall": ("setup:uninstall", "remove the Pi extension", _uninstall),
+    "service": ("setup:service", "run at login, under systemd or launchd", _service),
 }

@@ -3,7 +3,10 @@
 import logging
 from argparse import Namespace
 
-from otel_overthink.core.config import load_config
+from otel_overthink.core.config import default_state_dir, load_config
+from otel_overthink.core.errors import UserError
+from otel_overthink.install import pi
+from otel_overthink.install import service as services
 
 log = logging.getLogger(__name__)
 
@@ -28,3 +31,48 @@ def stack(args: Namespace) -> None:
     print("    --cluster.listen-address= --storage.path=alertmanager-data")
     if not wiring.webhook:
         log.warning("Alertmanager has no receiver yet: pass --webhook URL, or add one to alertmanager.yml")
+
+
+def install(args: Namespace) -> None:
+    address = args.listen or load_config(args.config).listen
+    print(f"Wrote {pi.install(args.state_dir or default_state_dir(), address.url)}. Restart Pi, or type /reload in it.")
+
+
+def uninstall(args: Namespace) -> None:
+    path = pi.uninstall()
+    print(f"Removed {path}." if path else "The Pi extension is not installed.")
+
+
+def service(args: Namespace) -> None:
+    manager = services.manager()
+    if args.action == "install":
+        load_config(args.config)  # a mistake shows now, not in the service's log
+        services.write(manager, _run_arguments(args))
+        print(f"Wrote {manager.file}.", flush=True)
+        if not args.no_start:
+            manager.start()
+            print(f"It runs now and at each login. For its output: {manager.see_output}")
+    elif manager.file.exists():
+        try:
+            manager.stop()
+        except UserError as error:
+            log.warning("%s", error)
+        manager.file.unlink()
+        print(f"Removed {manager.file}. The store and the config are kept.")
+    else:
+        print("The service is not installed.")
+
+
+def _run_arguments(args: Namespace) -> list[str]:
+    options = {
+        "config": args.config and args.config.absolute(),
+        "state-dir": args.state_dir and args.state_dir.absolute(),
+        "preset": args.preset,
+        "listen": args.listen,
+    }
+    return [
+        *(str(path.absolute()) for path in args.paths),
+        *(f"--{name}={value}" for name, value in options.items() if value),
+        *(f"--notify={url}" for url in args.notify),
+        *(["--no-desktop"] if args.no_desktop else []),
+    ]

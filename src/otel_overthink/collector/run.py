@@ -14,6 +14,7 @@ from otel_overthink.core.config import Config
 from otel_overthink.core.errors import UserError
 from otel_overthink.export.notify.courier import Courier
 from otel_overthink.export.notify.targets import targets_for
+from otel_overthink.export.notify.terminal import Terminal
 from otel_overthink.export.otlp.endpoint import Endpoint, endpoint_for
 from otel_overthink.sources.roots import Root
 from otel_overthink.store import outbox
@@ -39,7 +40,7 @@ def run(
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(state_dir)))
         server = stack.enter_context(closing(Server(config, state_dir)))
-        targets = targets_for(config, server.address)
+        targets = [Terminal(), *targets_for(config, server.address.url)]
         couriers = [Courier(store, target) for target in targets]
         on_ping: list[Callable[[], None]] = [courier.wake for courier in couriers]
         on_sweep: list[Callable[[], None]] = []
@@ -52,7 +53,7 @@ def run(
             signal.signal(number, loop.stop)
 
         server.start(store, terms, lambda: engine.health)
-        log.info("listening on %s (metrics at /metrics); store in %s", server.address.url, state_dir)
+        log.info("listening on %s (the live page, and /metrics); store in %s", server.address.url, state_dir)
         for courier in couriers:
             courier.start()
         if len(targets) > 1:

@@ -1,6 +1,6 @@
 """Compares groups of sessions. `scan` and the page share these figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from otel_overthink.core.tally import Tally
@@ -11,6 +11,12 @@ FEWEST_TO_COMPARE = 5
 def percentile(ordered: Sequence[int], percent: float) -> int | None:
     """By nearest rank, so that it is always a value that occurred."""
     return ordered[max(-int(-len(ordered) * percent // 100) - 1, 0)] if ordered else None
+
+
+def worst_first(figures: Mapping[str, Any]) -> tuple[bool, float, float, float]:
+    """A sort key for the results of `compare`."""
+    rate, largest = figures["incident_rate"] or 0, figures["avg_max_block"] or 0
+    return (figures["too_few"], -rate, -largest, -figures["avg_reasoning_tokens"])
 
 
 def compare(tallies: Sequence[Tally]) -> dict[str, Any]:

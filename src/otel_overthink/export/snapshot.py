@@ -121,7 +121,7 @@ def _add_share(values: dict[Metric, dict[Labels, float]], active: ActiveShare, c
     )
     if model == state.model:
         values[metrics.INFO][*labels, session.project, state.effort] = 1
-    if standing.open_since:
-        values[metrics.OPEN_BLOCK][labels] = max(now - standing.open_since, 0)
+    if (seconds := state.open_seconds(model, now)) is not None:
+        values[metrics.OPEN_BLOCK][labels] = seconds
     for kind, cause in standing.watch.found.items():
         values[metrics.SESSION_TROUBLE][*labels, kind, cause] = not muted and kind not in standing.silenced_trouble

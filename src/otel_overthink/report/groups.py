@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from otel_overthink.core.comparison import compare, percentile
+from otel_overthink.core.comparison import compare, percentile, worst_first
 from otel_overthink.core.names import UNKNOWN
 from otel_overthink.report.sessions import Summary
 
@@ -46,10 +46,4 @@ def group_sessions(summaries: Sequence[Summary], by: Sequence[str]) -> list[Grou
         figures = compare([summary.tally for summary in sessions])
         figures |= {f"block_p{percent}": percentile(sizes, percent) for percent in (50, 95, 99)}
         groups.append(Group(dict(zip(by, key, strict=True)), sizes, figures))
-    return groups if "week" in by else sorted(groups, key=_worst_first)
-
-
-def _worst_first(group: Group) -> tuple[bool, float, float, float]:
-    figures = group.figures
-    rate, largest = figures["incident_rate"] or 0, figures["avg_max_block"] or 0
-    return (figures["too_few"], -rate, -largest, -figures["avg_reasoning_tokens"])
+    return groups if "week" in by else sorted(groups, key=lambda group: worst_first(group.figures))

@@ -70,11 +70,18 @@ class Account:
     def streaming(self, model: str, chars: int, since: float) -> Standing:
         """A block is being written now. `since` is 0 once it has ended."""
         self.note(self._now, self._now, live=True)
-        model = self.state.model = self._place(model)
+        model = self._place(model)
+        if since:
+            self.state.model = model
         share, standing = self.tally.shares[model], self.state.standings[model]
         share.streamed_block = max(share.streamed_block, chars)
         standing.open_since, standing.open_chars = since, chars if since else 0
         return standing
+
+    def mute(self, muted: bool) -> None:
+        self.changed, self.state.muted = True, muted
+        for standing in self.state.standings.values():
+            standing.silence()
 
     def close(self, totals: Totals) -> None:
         self._judge()

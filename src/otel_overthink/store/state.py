@@ -13,6 +13,9 @@ from otel_overthink.core.tally import Tally
 from otel_overthink.core.trouble import TroubleWatch
 from otel_overthink.store.database import Db
 
+# After this long with no report, the agent that was streaming a block is taken to have died.
+STREAM_SILENCE_SECONDS = 60
+
 
 class Standing(Struct, omit_defaults=True):
     """Where one model stands in a session."""
@@ -41,6 +44,12 @@ class SessionState(Struct, omit_defaults=True):
     def level(self, model: str, rules: Rules) -> Level:
         """Lowered thresholds apply at once. Raised ones leave a level where it was, since it never falls."""
         return max(self.standings[model].level, level_of(rules, self.tally.shares[model]))
+
+    def open_seconds(self, model: str, now: float) -> float | None:
+        """The age of a block that has begun and not ended."""
+        standing = self.standings[model]
+        abandoned = standing.open_chars and now - self.last_at > STREAM_SILENCE_SECONDS
+        return max(now - standing.open_since, 0) if standing.open_since and not abandoned else None
 
 
 class TurnState(Struct, omit_defaults=True):
@@ -82,6 +91,12 @@ def replies_of(db: Db, turn: int, *, after: int = 0, limit: int = -1) -> list[tu
         "SELECT id, body FROM replies WHERE turn = ? AND id > ? ORDER BY id LIMIT ?", (turn, after, limit)
     )
     return [(reply_id, decode_reply(body)) for reply_id, body in rows]
+
+
+def latest_replies(db: Db, session: int, limit: int) -> list[tuple[int, Reply]]:
+    """In order, each with its turn's key."""
+    query = "SELECT turn, body FROM turns JOIN replies ON turn = key WHERE session = ? ORDER BY id DESC LIMIT ?"
+    return [(turn, decode_reply(body)) for turn, body in reversed(db.execute(query, (session, limit)).fetchall())]
 
 
 def sessions_between(db: Db, earliest: float, latest: float, *, limit: int = -1) -> Iterator[SessionState]:

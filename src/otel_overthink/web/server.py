@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import socket
 import threading
 from collections.abc import Callable
@@ -12,12 +13,16 @@ from aiohttp.typedefs import Handler
 
 from otel_overthink.core.address import Address
 from otel_overthink.core.config import Config
+from otel_overthink.core.contact import FILE_NAME, Contact, read_contact, write_contact
 from otel_overthink.core.errors import UserError
 from otel_overthink.export.snapshot import Health
 from otel_overthink.store.database import Store, StoreError
 from otel_overthink.store.ledger import Terms
-from otel_overthink.web import probes
-from otel_overthink.web.context import CONTEXT, Context
+from otel_overthink.web import api, probes, progress
+from otel_overthink.web.context import CONTEXT, MAX_JSON_BYTES, Context
+from otel_overthink.web.guard import guard
+
+log = logging.getLogger(__name__)
 
 
 class Server:
@@ -31,18 +36,32 @@ class Server:
                 f"cannot listen on {config.listen}: {error.strerror}; choose another with --listen"
             ) from None
         self.address = Address(config.listen.host, self._socket.getsockname()[1])
+        self._config, self._state_dir = config, state_dir
         self._loop = asyncio.new_event_loop()
 
     def start(self, store: Store, terms: Terms, health: Callable[[], Health]) -> None:
-        app = web.Application(middlewares=[_unavailable_without_store])
+        middlewares = [guard(self._config, self._leave_contact()), _unavailable_without_store]
+        app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
         app[CONTEXT] = Context(store, terms, health)
-        app.add_routes(probes.routes)
+        app.add_routes([*probes.routes, *api.routes, *progress.routes])
         # aiohttp logs the bytes of a malformed request, which may be someone's text.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(app, access_log=None)
         self._loop.run_until_complete(runner.setup())
         self._loop.run_until_complete(web.SockSite(runner, self._socket).start())
         threading.Thread(target=self._loop.run_forever, name="http", daemon=True).start()
+
+    def _leave_contact(self) -> str:
+        """Returns the token, which is empty if none is needed."""
+        token, earlier = self._config.token, read_contact(self._state_dir)
+        if not token and not self.address.is_loopback:
+            token = (earlier and earlier.token) or secrets.token_urlsafe(24)
+            log.info("beyond loopback, the page needs the token in %s", self._state_dir / FILE_NAME)
+        try:
+            write_contact(self._state_dir, Contact(self.address.url, token))
+        except OSError as error:
+            log.warning("cannot write %s: %s", self._state_dir / FILE_NAME, error.strerror)
+        return token
 
     def close(self) -> None:
         if self._loop.is_running():

@@ -1,10 +1,18 @@
-"""The targets that a config asks for."""
+"""The targets that a config asks for, besides the terminal."""
 
-from otel_overthink.core.address import Address
+import sys
+
 from otel_overthink.core.config import Config
 from otel_overthink.export.notify.courier import Target
-from otel_overthink.export.notify.terminal import Terminal
+from otel_overthink.export.notify.desktop import Desktop, MacDesktop, has_desktop
 
 
-def targets_for(config: Config, page: Address) -> list[Target]:
-    return [Terminal()]
+def targets_for(config: Config, page: str) -> list[Target]:
+    targets: list[Target] = []
+    if config.desktop and has_desktop():
+        targets.append(MacDesktop(page) if sys.platform == "darwin" else Desktop(page))
+    if config.notify:
+        from otel_overthink.export.notify.services import Service  # Apprise is slow to import
+
+        targets += [Service(url, number, page) for number, url in enumerate(config.notify, 1)]
+    return targets

@@ -1,0 +1,66 @@
+"""Notifications on this machine's desktop."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from otel_overthink.core.config import APP
+from otel_overthink.core.pings import Ping
+from otel_overthink.export.notify.message import message_of
+
+if TYPE_CHECKING:
+    from desktop_notifier import DesktopNotifier
+
+TIMEOUT_SECONDS = 10
+# The words are arguments, never part of the script.
+_APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
+
+
+def has_desktop() -> bool:
+    if sys.platform in ("darwin", "win32"):
+        return True
+    headless_login = "SSH_CONNECTION" in os.environ and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    return bool(os.environ.get("DBUS_SESSION_BUS_ADDRESS")) and not headless_login
+
+
+class Desktop:
+    """For Linux and Windows."""
+
+    id = name = "desktop"
+
+    def __init__(self, page: str) -> None:
+        self._page = page
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._notifier: DesktopNotifier | None = None
+
+    def send(self, ping: Ping) -> bool:
+        from desktop_notifier import DesktopNotifier, Icon, Urgency
+
+        notifier = self._notifier or DesktopNotifier(APP, Icon(name="dialog-warning"))
+        urgency = Urgency.Critical if ping.kind == "critical" else Urgency.Normal
+        shown = asyncio.Event()  # the library reports success in no other way
+        sending = notifier.send(*message_of(ping, self._page), urgency, on_dispatched=shown.set)
+        with suppress(TimeoutError):
+            self._runner.run(asyncio.wait_for(sending, TIMEOUT_SECONDS))
+        # After a failure, the next try connects afresh.
+        self._notifier = notifier if shown.is_set() else None
+        return shown.is_set()
+
+
+class MacDesktop:
+    """desktop-notifier needs a signed Python on macOS, which Homebrew's is not. osascript works with any."""
+
+    id = name = "desktop"
+
+    def __init__(self, page: str) -> None:
+        self._page = page
+
+    def send(self, ping: Ping) -> bool:
+        command = ["osascript", "-e", _APPLESCRIPT, *message_of(ping, self._page)]
+        try:
+            return subprocess.run(command, capture_output=True, timeout=TIMEOUT_SECONDS).returncode == 0
+        except (OSError, subprocess.TimeoutExpired):
+            return False

@@ -1,0 +1,71 @@
+// One session against its thresholds.
+import { h } from "./dom.js";
+import { badge, count, duration, number, percent, shape, short } from "./parts.js";
+
+const NAMES = {
+  block_chars: ["Largest block", "chars"],
+  reply_tokens: ["Largest reply", "tokens"],
+  session_blocks: ["Blocks", ""],
+  session_chars: ["All thinking", "chars"],
+  window_tokens: ["Peak of 20 replies", "tokens"],
+};
+
+function meter(rule, { value, level }) {
+  const [name, unit] = NAMES[rule.name];
+  const thresholds = Object.entries(rule.thresholds);
+  const full = Math.max(...Object.values(rule.thresholds), 0) * 1.15 || Infinity;
+  const limits = thresholds.map(([step, limit]) => `${step} ${number(limit)}`).join(", ") || "rule off";
+  const tick = ([, limit]) => {
+    const x = percent(limit / full);
+    return [h("line.tick", { x1: x, x2: x, y1: 0, y2: 12 }), h("text", { x, y: 25 }, short(limit))];
+  };
+  return h(`div.meter.${level}`, null,
+    h("div.name", null, name),
+    h("div.value", null, level !== "ok" && shape(level), number(value), h("small", null, unit)),
+    h("svg", { height: 27, role: "img", "aria-label": `Thresholds: ${limits}` },
+      h("title", null, limits),
+      h("rect.track", { y: 3, width: "100%", height: 6, rx: 3 }),
+      h("rect.fill", { y: 3, width: percent(Math.min(value / full, 1)), height: 6, rx: 3 }),
+      thresholds.map(tick)));
+}
+
+function latest(share) {
+  if (share.open_seconds !== null) {
+    const size = share.open_chars ? `, ${count(share.open_chars, "char")} so far` : "";
+    return h("span.thinking", null, `Thinking for ${duration(share.open_seconds)}${size}`);
+  }
+  if (share.last_block) return h("span", null, `Latest block: ${count(share.last_block, "char")}`);
+  return h("span", null, share.hidden_blocks ? "Reasoning is hidden, so it is judged by tokens" : "No thinking yet");
+}
+
+const troubleLine = ({ kind, what, cause, advice }) =>
+  h("p.trouble", null, h("b", null, kind.replace("_", " ")), ` ${what} (${cause.replace("_", " ")}). ${advice}`);
+
+function shareRow(share, session, rules) {
+  const inUse = share.model === session.model;
+  return h("div.share", null,
+    session.shares.length > 1 && h("h3", null, badge(share.level), share.model, inUse && h("small", null, "in use")),
+    h("div.meters", null, Object.keys(NAMES).map((name) => meter(rules.find((r) => r.name === name), share.figures[name]))),
+    share.trouble.map(troubleLine),
+    inUse && h("p.foot", null,
+      latest(share),
+      share.never_pings && h("span", null, "The config turns its pings off"),
+      share.advice && h("span.advice", null, share.advice)));
+}
+
+export function card(session, rules) {
+  const { agent, id, muted } = session;
+  const facts = [
+    session.parent_id ? `${agent} sub-agent` : agent,
+    session.effort && `effort ${session.effort}`,
+    session.idle_seconds < 5 ? "just now" : `${duration(session.idle_seconds)} ago`,
+  ];
+  const title = [session.model || "no reply yet", session.project && [h("small", null, " in "), session.project]];
+  return h(`article.card.${session.level}`, { "data-key": `${agent}/${id}` },
+    h("div.head", null,
+      badge(session.level),
+      h("h2", null, h("a", { href: `#/session/${agent}/${encodeURIComponent(id)}` }, title)),
+      h("span.facts", null, facts.filter(Boolean).join(" · ")),
+      h("button", { type: "button", "aria-pressed": muted, "data-agent": agent, "data-id": id }, muted ? "Muted" : "Mute")),
+    session.shares.map((share) => shareRow(share, session, rules)));
+}

@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+from tests.support.harness import cli, cli_json
+from tests.support.logs import PiLog
+
+
+def test_it_names_the_worst_session_that_is_not_muted(home, processes):
+    collector = processes.collector()
+    PiLog(home, "calm").ask().reply(100)
+    PiLog(home, "long", project="#[red]").ask().reply(6_000)
+    PiLog(home, "deep").ask().reply(13_000)
+    collector.wait_metric("blocks_total", 3)
+    assert cli("status").stdout == "overthink: CRITICAL m1 in shop - 13,000 chars in one block (+1 more)\n"
+    assert cli("status", "--session", "calm").stdout == "overthink: ok, 1 active\n"
+    collector.post("/api/mute", json={"agent": "pi", "id": "deep", "muted": True})
+    assert cli("status").stdout == "overthink: WARN m1 in _[red] - 6,000 chars in one block\n"
+    assert cli_json("status")["level"] == "warn"
+    collector.stop()
+    assert cli("status").stdout == "overthink: off (not running)\n"
+
+
+def test_status_and_scan_import_nothing_heavy():
+    script = "import sys, otel_overthink.cli.status, otel_overthink.cli.reports; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"aiohttp", "apprise", "opentelemetry", "prometheus_client", "rich"} & set(loaded)

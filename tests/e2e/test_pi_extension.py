@@ -1,0 +1,58 @@
+"""The extension in the real Pi."""
+
+import json
+import subprocess
+
+from tests.support.harness import cli, scan
+from tests.support.processes import free_port, wait_for
+
+
+def test_the_warning_comes_while_the_block_streams_and_the_block_counts_once(processes):
+    collector = processes.collector()
+    cli("install", "pi", "--listen", f"127.0.0.1:{free_port()}")  # the collector's own contact wins
+    processes.model(30_000, speed=4_000)
+    pi = processes.pi("--mode", "rpc", stdin=subprocess.PIPE)
+    pi.process.stdin.write(b'{"type": "prompt", "message": "hello"}\n')
+    pi.process.stdin.flush()
+
+    collector.wait_metric("session_level", 3)
+    streaming = collector.metrics()
+    assert not streaming("blocks_total")
+    assert 12_000 < streaming("session_max_block_chars") < 30_000
+    assert streaming("session_open_block_seconds") > 0
+    assert streaming("session_info", project="shop", model="mock-thinker") == 1
+
+    collector.wait_metric("blocks_total", 1)
+    collector.wait_metric("session_open_block_seconds", None)
+    assert collector.metrics()("chars_total") == collector.metrics()("session_max_block_chars") == 30_000
+    assert collector.pings == ["WARN", "ALERT", "CRITICAL"]
+    asked = [json.loads(line) for line in pi.output.splitlines() if '"extension_ui_request"' in line]
+    assert [(one["method"], one["notifyType"]) for one in asked] == [("notify", "warning"), *[("notify", "error")] * 2]
+    assert "Switch model" in asked[-1]["message"]
+
+
+def test_it_sends_numbers_and_no_text(processes):
+    listener = processes.sink()
+    listener.answer = lambda body: (200, {}, b"{}")
+    cli("install", "pi", "--listen", listener.address)
+    processes.model(3_000, speed=3_000)
+    assert processes.pi("-p", "hello").process.wait(120) == 0
+    reports = wait_for(listener.json)
+    assert {key for report in reports for key in report} == {
+        "agent",
+        "session",
+        "folder",
+        "model",
+        "chars",
+        "open",
+        "seconds",
+    }
+    assert 0 < reports[-1]["chars"] <= 3_000
+
+
+def test_with_the_collector_down_pi_says_nothing(processes):
+    cli("install", "pi", "--listen", f"127.0.0.1:{free_port()}")
+    processes.model(300, 20_000)
+    pi = processes.pi("-p", "hello")
+    assert (pi.process.wait(120), pi.output.strip()) == (0, "Done.")
+    assert scan()[0]["chars"] == 20_300

@@ -1,0 +1,51 @@
+"""The service managers are stand-ins that record their arguments: a test must not touch the real ones."""
+
+import os
+import plistlib
+import stat
+import sys
+
+import pytest
+
+from otel_overthink.install import service
+from tests.support.harness import cli
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    (folder := tmp_path / "bin").mkdir()
+    for name in ("systemctl", "launchctl"):
+        (folder / name).write_text(f'#!/bin/sh\necho "$@" >> {folder}/calls\n')
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    return lambda: (folder / "calls").read_text().splitlines()
+
+
+def test_the_unit_keeps_flags_and_folders_but_no_api_key(home, calls, monkeypatch):
+    for name in ("CODEX_HOME", "OTEL_EXPORTER_OTLP_HEADERS", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, 'a%20"$b')
+    cli("service", "install", "my $logs", "--preset", "quiet", "--no-desktop", cwd=home)
+    unit = home / ".config/systemd/user/otel-overthink.service"
+    assert [line for line in unit.read_text().splitlines() if line.startswith("E")] == [
+        f'ExecStart="{sys.executable}" "-m" "otel_overthink" "run" "{home}/my $$logs" "--preset=quiet" "--no-desktop"',
+        'Environment="CODEX_HOME=a%%20\\"$b"',
+        'Environment="OTEL_EXPORTER_OTLP_HEADERS=a%%20\\"$b"',
+    ]
+    assert stat.S_IMODE(unit.stat().st_mode) == 0o600
+    cli("service", "uninstall")
+    assert [call.split()[1] for call in calls()] == ["daemon-reload", "enable", "restart", "disable"]
+    assert not unit.exists()
+
+
+def test_the_launchd_agent_runs_at_login(calls):
+    agent = service.Launchd()
+    service.write(agent, ["/my <logs>"])
+    agent.start()
+    plist = plistlib.loads(agent.file.read_bytes())
+    assert (plist["ProgramArguments"][-2:], plist["RunAtLoad"]) == (["run", "/my <logs>"], True)
+    assert calls()[-1] == f"bootstrap gui/{os.getuid()} {agent.file}"
+
+
+def test_a_missing_manager_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "cannot run systemctl" in cli("service", "install", status=2).stderr
