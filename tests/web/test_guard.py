@@ -27,7 +27,7 @@ def test_web_pages_cannot_post(processes):
     collector = processes.collector()
     for origin in ("https://other.example", "null", collector.url):
         for path in ("/api/progress", "/v1/traces"):
-            assert collector.post(path, json=REPORT, headers={"Origin": origin}).status_code in (403, 404)
+            assert collector.post(path, json=REPORT, headers={"Origin": origin}).status_code == 403
     assert collector.post("/api/progress", data=json.dumps(REPORT)).status_code == 415
     assert collector.post("/api/mute", json={}, headers={"Origin": "https://other.example"}).status_code == 403
     assert collector.metrics()("session_level") is None

@@ -109,6 +109,15 @@ def _calibrate(command: Parser) -> None:
     _json(command)
 
 
+def _savings(command: Parser) -> None:
+    _selection(command)
+    command.add_argument("--store", action="store_true", help="replay the store, which has the received spans too")
+    _state_dir(command)
+    command.add_argument("--budget", type=values.positive, action="append", metavar="N", help="try this token budget")
+    command.add_argument("--price", type=values.price, help="of a million tokens, for models with none in the config")
+    _json(command)
+
+
 def _sources(command: Parser) -> None:
     _paths(command)
     _json(command)
@@ -158,6 +167,7 @@ _COMMANDS = {
     "scan": ("reports:scan", "compare the models in your history", _scan),
     "inspect": ("reports:inspect", "tell one session's story", _inspect),
     "calibrate": ("reports:calibrate", "derive thresholds from your history", _calibrate),
+    "savings": ("reports:savings", "show what a thinking policy would have saved", _savings),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),
     "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
     "install": ("setup:install", "add the Pi extension, which warns while a block still streams", _install),

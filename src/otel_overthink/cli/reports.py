@@ -3,12 +3,15 @@
 import math
 import os
 from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from otel_overthink.agents import AGENTS
-from otel_overthink.core.config import Config, load_config
+from otel_overthink.core.config import Config, default_state_dir, load_config
 from otel_overthink.core.errors import UserError
 from otel_overthink.core.names import aliased_model
+from otel_overthink.core.records import SPAN_AGENT
 from otel_overthink.report.groups import group_sessions
 from otel_overthink.report.history import read_history
 from otel_overthink.report.output import print_csv, print_json, print_text
@@ -83,6 +86,26 @@ def calibrate(args: Namespace) -> None:
         calibration.print_calibration(result)
 
 
+def savings(args: Namespace) -> None:
+    from otel_overthink.report import savings as report
+    from otel_overthink.report.savings_store import replay_store
+    from otel_overthink.report.savings_tables import print_savings
+
+    config = load_config(args.config)
+    from_store = args.store or args.state_dir
+    selection = _selection(args, config, also=[SPAN_AGENT] if from_store else [])
+    scenarios = report.scenarios_for(config.roles, sorted(set(args.budget or report.DEFAULT_BUDGETS)))
+    if not from_store:
+        fold = partial(report.replay_logs, scenarios=scenarios, planning_tools=config.planning_tools)
+        replays = [replay for result in read_history(args.paths, config, fold, quick=False) for replay in result.value]
+    elif args.paths:
+        raise UserError("replay either a PATH or the store, not both")
+    else:
+        replays = replay_store(args.state_dir or default_state_dir(), scenarios, config.planning_tools)
+    chosen = [replay for replay in replays if replay.thinking and selection.takes(replay.tally)]
+    (print_json if args.json else print_savings)(report.savings(chosen, scenarios, config.prices, args.price))
+
+
 def sources(args: Namespace) -> None:
     from otel_overthink.report.sources import describe_sources, print_sources
 
@@ -98,8 +121,10 @@ def _summaries(args: Namespace, config: Config) -> list[Summary]:
     return sorted(found, key=lambda summary: (summary.tally.start, summary.tally.session.id))
 
 
-def _selection(args: Namespace, config: Config) -> Selection:
-    known = [agent.name for agent in AGENTS]
+def _selection(args: Namespace, config: Config, *, also: Sequence[str] = ()) -> Selection:
+    known = [*(agent.name for agent in AGENTS), *also]
+    if SPAN_AGENT in args.agent and SPAN_AGENT not in known:
+        raise UserError(f"--agent {SPAN_AGENT}: received spans are in no log; see the live page, or `savings --store`")
     if unknown := [name for name in args.agent if name not in known]:
         raise UserError(f"--agent {unknown[0]}: choose from {', '.join(known)}")
     models = [aliased_model(model, config.aliases) for model in args.model]

@@ -32,6 +32,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def price(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 12 or 0.75")
+    return float(text)
+
+
 def web_url(text: str) -> str:
     if not re.fullmatch(r"https?://[^\s{}\"'`]+", text):
         raise argparse.ArgumentTypeError("must be an http:// or https:// URL")

@@ -4,6 +4,7 @@ import os
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import cast, get_args
 
 import platformdirs
 from msgspec import Struct, field
@@ -14,7 +15,7 @@ from otel_overthink.core.errors import UserError
 from otel_overthink.core.names import aliased_model, model_name
 from otel_overthink.core.phases import PHASES
 from otel_overthink.core.records import Session
-from otel_overthink.core.roles import PLANNING_TOOLS, Role
+from otel_overthink.core.roles import PLANNING_TOOLS, Effort, Role
 from otel_overthink.core.rules import DEFAULT_RULES, PRESETS, STEPS, Rule, Rules
 from otel_overthink.core.settings import Settings, is_number, is_whole
 
@@ -130,6 +131,11 @@ def _rule(table: Settings, rule: Rule) -> Rule:
 
 
 def _role(table: Settings) -> Role:
-    role = Role(table.flag("thinking", True), table.whole("budget", None), table.texts("phases", PHASES, PHASES))
+    role = Role(
+        table.flag("thinking", True),
+        table.whole("budget", None),
+        table.texts("phases", PHASES, PHASES),
+        cast(Effort, table.choice("effort", "", get_args(Effort))) or None,
+    )
     table.refuse_unknown()
     return role

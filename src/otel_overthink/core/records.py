@@ -18,6 +18,7 @@ from otel_overthink.core.names import project_name
 Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
 SkipReason = Literal["damaged", "too_long", "unexpected"]
 CHARS_PER_TOKEN = 4
+SPAN_AGENT = "otlp"  # stands for every application that sends spans
 OWN_SCOPE = "otel_overthink"  # marks our spans, in case they come back to us
 
 
@@ -162,3 +163,16 @@ class Skipped(Struct, array_like=True, tag=2, gc=False):
 
 
 Record = Reply | Turn | Skipped
+
+
+class Received(Struct, gc=False):
+    """A span from an application. Only a model call has a reply; the others matter as its ancestors."""
+
+    key: int
+    parent: int  # 0 for a root
+    trace: str
+    end: float
+    role: str
+    conversation: str
+    service: str
+    reply: Reply | None

@@ -1,10 +1,13 @@
 """What each role may think."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from otel_overthink.core.phases import PHASES
+from otel_overthink.core.phases import NO_PHASE, PHASES
 from otel_overthink.core.records import Reply
 
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 BREACHES = {
     "thought_when_off": "thought although its thinking is off",
     "over_budget": "thought past its token budget",
@@ -30,9 +33,16 @@ class Role(Struct, frozen=True):
     thinking: bool = True
     budget: int | None = None
     phases: tuple[str, ...] = PHASES
+    effort: Effort | None = None  # what to ask of an API that has no token budget
 
     def may_think(self, phase: str) -> bool:
         return self.thinking and (phase in self.phases or phase not in PHASES)
+
+    def excess(self, phase: str, tokens: int) -> int:
+        """The tokens of a reply that the policy would have cut."""
+        if not self.may_think(phase):
+            return tokens
+        return max(tokens - self.budget, 0) if self.budget and phase != NO_PHASE else 0
 
     def verdict(self, reply: Reply) -> str | None:
         """A breach that needs no phase, or `at_budget`."""

@@ -21,6 +21,7 @@ from otel_overthink.store.state import (
     encode,
     load_session,
     load_turn,
+    replies_of,
     save_turn,
 )
 from otel_overthink.store.totals import Totals
@@ -105,9 +106,18 @@ class Ledger:
             self._turns[key] = turn
         return turn
 
-    def open_turn(self, key: int, account: Account, role: str, start: float) -> TurnState:
-        turn = self._turns[key] = TurnState(account.key, role, start, start)
+    def open_turn(self, key: int, session: int, role: str, start: float) -> TurnState:
+        turn = self._turns[key] = TurnState(session, role, start, start)
         return turn
+
+    def dissolve_turn(self, key: int) -> list[Reply]:
+        """Removes an unsettled turn, and returns its replies for the caller to keep in another."""
+        replies = [reply for _, reply in replies_of(self.db, key)]
+        unsaved = [reply_id for reply_id, turn, _ in self._new_replies.values() if turn == key]
+        self._turns.pop(key, None)
+        self.db.execute("DELETE FROM replies WHERE turn = ?", (key,))
+        self.db.execute("DELETE FROM turns WHERE key = ?", (key,))
+        return replies + [decode_reply(self._new_replies.pop(reply_id)[2]) for reply_id in unsaved]
 
     def keep(self, reply: Reply, turn_key: int, turn: TurnState, live: bool, *, export: bool = True) -> int:
         """Store a counted reply in a turn, and return its id."""
@@ -144,7 +154,7 @@ class Ledger:
         if previous := self.turn(account.state.turn):
             previous.over = True
         account.state.turn = key
-        return self.open_turn(key, account, account.tally.session.agent, start)
+        return self.open_turn(key, account.key, account.tally.session.agent, start)
 
     def _revise(self, account: Account, reply_id: int, report: Reply, live: bool) -> None:
         query = "SELECT id, turn, body FROM replies WHERE id = ?"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from otel_overthink.core import metrics
-from otel_overthink.core.records import Reply, Session
+from otel_overthink.core.records import SPAN_AGENT, Reply, Session
 from otel_overthink.store.database import Db
 from otel_overthink.store.state import (
     TurnState,
@@ -79,8 +79,8 @@ def finish(db: Db, last_entry: int, *, rejected: int) -> None:
 def queue_history(db: Db, since: float) -> None:
     """Queues the stored turns from `since` on, except for replies that were queued before."""
     query = "SELECT key, state, due FROM turns WHERE last_at >= ? AND session NOT IN "
-    query += "(SELECT key FROM sessions WHERE agent = 'otlp') ORDER BY last_at"
-    for key, state, due in db.execute(query, (since,)).fetchall():
+    query += "(SELECT key FROM sessions WHERE agent = ?) ORDER BY last_at"
+    for key, state, due in db.execute(query, (since, SPAN_AGENT)).fetchall():
         turn = decode_turn(state)
         unsent = [
             (reply_id, reply)

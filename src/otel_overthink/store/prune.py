@@ -1,6 +1,7 @@
 """Deletes old detail. Totals, keys and the summaries of logged sessions stay."""
 
 from otel_overthink.core.config import Config
+from otel_overthink.core.records import SPAN_AGENT
 from otel_overthink.store.database import Db
 
 PAGE_TURNS = 500
@@ -10,7 +11,7 @@ _OLD_TURNS = """
 """
 # An application can make a session of every trace, so these do not stay.
 _OLD_SPAN_SESSIONS = """
-    DELETE FROM sessions WHERE last_at < ? AND agent = 'otlp'
+    DELETE FROM sessions WHERE last_at < ? AND agent = ?
     AND NOT EXISTS (SELECT 1 FROM turns WHERE session = sessions.key)
 """
 
@@ -23,6 +24,7 @@ def prune(db: Db, config: Config, now: float) -> bool:
     db.executemany("DELETE FROM turns WHERE key = ?", old)
     if len(old) == PAGE_TURNS:
         return True
-    db.execute(_OLD_SPAN_SESSIONS, (before,))
-    db.execute("DELETE FROM span_links WHERE at < ?", (now - 2 * config.active_seconds,))
+    db.execute(_OLD_SPAN_SESSIONS, (before, SPAN_AGENT))
+    for table in ("span_links", "span_turns"):
+        db.execute(f"DELETE FROM {table} WHERE at < ?", (now - 2 * config.active_seconds,))
     return False

@@ -25,10 +25,22 @@ CREATE INDEX turns_by_session ON turns (session);
 CREATE TABLE replies (id INTEGER PRIMARY KEY AUTOINCREMENT, turn INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX replies_by_turn ON replies (turn);
 
--- Received spans: their ancestry, and the replies that wait for an ancestor to name their role.
-CREATE TABLE span_links (span INTEGER PRIMARY KEY, parent INTEGER NOT NULL, role TEXT NOT NULL, at REAL NOT NULL);
-CREATE TABLE unplaced (key INTEGER PRIMARY KEY, trace INTEGER NOT NULL, at REAL NOT NULL, body BLOB NOT NULL);
-CREATE INDEX unplaced_by_trace ON unplaced (trace);
+-- The ancestry of recently received spans, and the turns that hang on them. traces.py explains both.
+CREATE TABLE span_links (
+    span INTEGER PRIMARY KEY,
+    parent INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    weight INTEGER NOT NULL,
+    at REAL NOT NULL
+);
+CREATE INDEX span_links_by_parent ON span_links (parent);
+CREATE TABLE span_turns (
+    anchor INTEGER NOT NULL,
+    turn INTEGER NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (anchor, turn)
+) WITHOUT ROWID;
 
 -- Metric values. `labels` is a JSON list. They outlive the detail, so no counter falls.
 CREATE TABLE totals (

@@ -44,6 +44,9 @@ class _Settling:
 
     def run(self) -> None:
         turn, now = self.turn, self.now
+        if now < turn.awaits_role_until <= now + self.config.active_seconds + 60:
+            save_turn(self.db, self.key, turn, turn.awaits_role_until)
+            return
         replies = replies_of(self.db, self.key, after=turn.settled_reply, limit=PAGE_REPLIES)
         more = len(replies) == PAGE_REPLIES
         # Only a live turn has a `changed` time. Neither a record dated ahead nor the clock keeps a turn open.

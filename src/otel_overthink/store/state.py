@@ -64,6 +64,7 @@ class TurnState(Struct, omit_defaults=True):
     live: bool = False
     export_from: int = 0  # the id of the first reply to send as spans; 0 for none
     span_queued: bool = False
+    awaits_role_until: float = 0  # while the received span that may name it is missing
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -84,6 +85,11 @@ def load_turn(db: Db, key: int) -> TurnState | None:
 
 def save_turn(db: Db, key: int, turn: TurnState, due: float | None) -> None:
     db.execute("INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?)", (key, turn.session, turn.end, due, encode(turn)))
+
+
+def turns_of(db: Db, session: int) -> list[tuple[int, TurnState]]:
+    rows = db.execute("SELECT key, state FROM turns WHERE session = ?", (session,))
+    return [(key, decode_turn(state)) for key, state in rows]
 
 
 def replies_of(db: Db, turn: int, *, after: int = 0, limit: int = -1) -> list[tuple[int, Reply]]:

@@ -18,7 +18,7 @@ from otel_overthink.core.errors import UserError
 from otel_overthink.export.snapshot import Health
 from otel_overthink.store.database import Store, StoreError
 from otel_overthink.store.ledger import Terms
-from otel_overthink.web import api, probes, progress
+from otel_overthink.web import api, probes, progress, traces
 from otel_overthink.web.context import CONTEXT, MAX_JSON_BYTES, Context
 from otel_overthink.web.guard import guard
 
@@ -40,10 +40,10 @@ class Server:
         self._loop = asyncio.new_event_loop()
 
     def start(self, store: Store, terms: Terms, health: Callable[[], Health]) -> None:
-        middlewares = [guard(self._config, self._leave_contact()), _unavailable_without_store]
+        middlewares = [traces.errors_as_status, guard(self._config, self._leave_contact()), _unavailable_without_store]
         app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
         app[CONTEXT] = Context(store, terms, health)
-        app.add_routes([*probes.routes, *api.routes, *progress.routes])
+        app.add_routes([*probes.routes, *api.routes, *progress.routes, *traces.routes])
         # aiohttp logs the bytes of a malformed request, which may be someone's text.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(app, access_log=None)

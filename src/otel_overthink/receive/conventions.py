@@ -1,0 +1,111 @@
+"""Reads a model call from a span in the GenAI convention or in OpenInference's."""
+
+import re
+from collections.abc import Iterable
+
+from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, stop_of, tables, text
+from otel_overthink.core.names import label
+from otel_overthink.core.phases import PHASES
+from otel_overthink.core.records import Reply
+from otel_overthink.core.trouble import error_cause
+from otel_overthink.receive.wire import Attributes, Span
+from otel_overthink.tail.jsontext import parse
+
+_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_OUTPUT = "gen_ai.output.messages"  # never the input, which replays history
+_MODEL = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
+_REASONING_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.details.reasoning_tokens",
+    "llm.token_count.completion_details.reasoning",
+)
+_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "llm.token_count.completion")
+_EFFORT = ("gen_ai.request.reasoning.level", "gen_ai.request.reasoning_effort")
+_THINKING_TYPES = ("reasoning", "thinking")
+_PLACEHOLDERS = ("__REDACTED__", "[no_session_id]")  # OpenInference's, and AgentScope's
+_FLAT_PART = re.compile(r"llm\.output_messages\.(\d{1,9})\.message\.contents\.(\d{1,9})\.message_content\.type")
+_FLAT_TOOL = re.compile(r"llm\.output_messages\.\d+\.message\.tool_calls\.\d+\.tool_call\.function\.name")
+_FLAT_ANSWER = "llm.output_messages.0.message.content"
+
+
+def role_in(attributes: Attributes) -> str:
+    return _name(attributes, "gen_ai.agent.name", "agent.name")
+
+
+def conversation_in(attributes: Attributes) -> str:
+    return _name(attributes, "gen_ai.conversation.id", "session.id")
+
+
+def is_model_call(attributes: Attributes) -> bool:
+    """An agent's span repeats its last output and sums its usage, so the kind of span decides."""
+    if operation := attributes.get("gen_ai.operation.name"):
+        return operation in _MODEL_OPERATIONS
+    if kind := attributes.get("openinference.span.kind"):
+        return text(kind).upper() == "LLM"
+    return bool(_name(attributes, *_MODEL)) and any(key in attributes for key in (_OUTPUT, *_REASONING_TOKENS))
+
+
+def fill_reply(reply: Reply, span: Span) -> bool:
+    """Returns False if the span's output is damaged, which leaves the reply only its tokens."""
+    found = span.attributes
+    reply.model, reply.effort = _name(found, *_MODEL), _name(found, *_EFFORT)
+    reply.reported_tokens = max(count(found.get(key)) for key in _REASONING_TOKENS)
+    reply.output_tokens = max(count(found.get(key)) for key in _OUTPUT_TOKENS)
+    reply.phase = phase if (phase := _name(found, "overthink.phase").lower()) in PHASES else ""
+    output = _structure(found.get(_OUTPUT))
+    if messages := tables(output):
+        _add_parts(reply, (part for message in messages for part in tables(message.get("parts"))))
+    else:
+        _add_flat_parts(reply, found)
+
+    reasons = _structure(found.get("gen_ai.response.finish_reasons"))
+    reasons = [*(reasons if isinstance(reasons, list) else [reasons]), found.get("llm.finish_reason")]
+    reasons += [message.get("finish_reason") for message in messages]
+    reply.stop = next(filter(None, (stop_of(text(reason).lower()) for reason in reasons)), "")
+    if span.error is not None:
+        reply.stop, reply.error = "error", error_cause(span.error, _name(found, "error.type"))
+    elif reply.stop == "tool" and not reply.tools:
+        add_tools(reply, [""])  # without content capture, this is all that shows of the call
+    elif not reply.stop and (reply.tools or reply.answered):
+        reply.stop = "tool" if reply.tools else "stop"
+    elif reply.stop == "length" and not (reply.blocks or reply.answered or reply.tools):
+        reply.answered = reply.output_tokens > reply.reported_tokens
+    return not isinstance(output, str) or not _readable(output)
+
+
+def _add_parts(reply: Reply, parts: Iterable[Attributes]) -> None:
+    for part in parts:
+        kind, content = part.get("type"), _readable(part.get("content"))
+        if kind in _THINKING_TYPES:
+            add_thinking(reply, content, sealed=content is None)
+        elif kind == "tool_call":
+            add_tools(reply, [part.get("name")])
+        elif kind == "text":
+            add_answer(reply, content)
+            reply.answered = reply.answered or content is None
+
+
+def _add_flat_parts(reply: Reply, found: Attributes) -> None:
+    """OpenInference spreads a message over attributes with numbered names."""
+    places = sorted((int(at[1]), int(at[2]), at[0]) for key in found if (at := _FLAT_PART.fullmatch(key)))
+    parts = [{"type": found[key], "content": found.get(f"{key.removesuffix('type')}text")} for *_, key in places]
+    if _FLAT_ANSWER in found:
+        parts.append({"type": "text", "content": found[_FLAT_ANSWER]})
+    _add_parts(reply, parts)
+    add_tools(reply, (name for key, name in found.items() if _FLAT_TOOL.fullmatch(key)))
+
+
+def _readable(content: object) -> str | None:
+    return content if isinstance(content, str) and content not in _PLACEHOLDERS else None
+
+
+def _name(attributes: Attributes, *keys: str) -> str:
+    return next(filter(None, (label(_readable(attributes.get(key))) for key in keys)), "")
+
+
+def _structure(value: object) -> object:
+    """A structured attribute may come as a string of JSON."""
+    try:
+        return parse(value) if isinstance(value, str) else value
+    except ValueError:
+        return value

@@ -1,0 +1,101 @@
+"""OTLP/HTTP for traces. A request is acknowledged only once it is in the store."""
+
+import asyncio
+import time
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from otel_overthink.core import metrics
+from otel_overthink.core.records import SPAN_AGENT
+from otel_overthink.receive.request import read_request
+from otel_overthink.receive.wire import MalformedError, from_json, from_protobuf
+from otel_overthink.store.ledger import counting
+from otel_overthink.store.traces import count_spans
+from otel_overthink.web.context import CONTEXT, Context
+from otel_overthink.web.guard import refuse_browsers
+
+routes = web.RouteTableDef()
+PATH = "/v1/traces"
+MAX_REQUEST_BYTES = 20 << 20  # as sent, and after gzip
+MAX_OPEN_REQUESTS = 16
+READ_SECONDS = 30
+SLICE_SPANS = 1_000  # for each transaction, so that the logs never wait long
+_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_DECODERS = {_PROTOBUF: from_protobuf, _JSON: from_json}
+_open_requests = asyncio.Semaphore(MAX_OPEN_REQUESTS)
+_decoding = asyncio.Lock()  # a decoded request is many times its size
+
+
+@routes.post(PATH)
+async def traces(request: web.Request) -> web.Response:
+    refuse_browsers(request)
+    if request.content_type not in _DECODERS:
+        raise web.HTTPUnsupportedMediaType(text=f"the body must be {_PROTOBUF} or {_JSON}")
+    if request.headers.get("Content-Encoding", "identity").lower() not in ("identity", "gzip"):
+        raise web.HTTPUnsupportedMediaType(text="the only compression is gzip")
+    if _open_requests.locked():
+        raise web.HTTPTooManyRequests(text="too many requests at once", headers={"Retry-After": "1"})
+    async with _open_requests:
+        body = await _body(request)
+        async with _decoding:
+            try:
+                answer = await asyncio.to_thread(_take, request.app[CONTEXT], request.content_type, body)
+            except MalformedError as error:
+                raise web.HTTPBadRequest(text=str(error)) from None
+    return _encoded(request, answer)
+
+
+@web.middleware
+async def errors_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """The specification wants every failure as a Status, in the request's encoding."""
+    try:
+        return await handler(request)
+    except web.HTTPError as error:
+        if request.path != PATH:
+            raise
+        response = _encoded(request, Status(message=(error.text or "").strip()), error.status)
+        response.headers.update({name: value for name, value in error.headers.items() if name != "Content-Type"})
+        return response
+
+
+async def _body(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(READ_SECONDS):
+            return await request.clone(client_max_size=MAX_REQUEST_BYTES).read()
+    except web.HTTPRequestEntityTooLarge:
+        text = f"the limit is {MAX_REQUEST_BYTES >> 20} MiB, also after gzip; send smaller batches"
+        raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, 0, text=text) from None
+    except web.RequestPayloadError:
+        raise web.HTTPBadRequest(text="the body is cut short, or is not valid gzip") from None
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text=f"the body did not arrive within {READ_SECONDS} s") from None
+
+
+def _take(context: Context, content_type: str, body: bytes) -> ExportTraceServiceResponse:
+    store, terms, _ = context
+    spans, damaged, rejected = read_request(_DECODERS[content_type](body), terms.config.aliases, time.time())
+    spans.sort(key=lambda span: span.end)
+    for at in range(0, len(spans) or 1, SLICE_SPANS):
+        with counting(store, terms, time.time()) as ledger:
+            count_spans(ledger, spans[at : at + SLICE_SPANS])
+            if not at:
+                ledger.add(damaged)
+                ledger.totals.add(metrics.SKIPPED, (SPAN_AGENT, "unexpected"), rejected)
+    problems = [f"{rejected} spans had no valid trace id or span id"] * bool(rejected)
+    problems += [f"{len(damaged)} spans had output messages that are not JSON, so only tokens count"] * bool(damaged)
+    answer = ExportTraceServiceResponse()
+    if problems:
+        answer.partial_success.rejected_spans = rejected
+        answer.partial_success.error_message = "; ".join(problems)
+    return answer
+
+
+def _encoded(request: web.Request, message: Message, status: int = 200) -> web.Response:
+    if request.content_type == _JSON:
+        return web.Response(status=status, body=MessageToJson(message, indent=None).encode(), content_type=_JSON)
+    return web.Response(status=status, body=message.SerializeToString(), content_type=_PROTOBUF)
