@@ -21,7 +21,7 @@ __all__ = ["DashScopeOptions", "OpenAIOptions", "Phase", "Policy", "PolicyError"
 Phase = Literal["plan", "execute", "summary"]
 # The families that are known to think whatever the request says. Others may too.
 _DASHSCOPE_ALWAYS_THINKS = ("qwq-*", "qvq-*", "*-thinking", "*-thinking-*", "deepseek-r1*")
-_OPENAI_ALWAYS_THINKS = ("o[134]", "o[134]-*", "gpt-5", "gpt-5-*", "gpt-5.*-pro*", "gpt-oss-*")
+_OPENAI_ALWAYS_THINKS = ("o[134]", "o[134]-*", "gpt-5", "gpt-5-[!c]*", "gpt-5-codex*", "gpt-5.*-pro*", "gpt-oss-*")
 
 
 class PolicyError(ValueError):

@@ -1,0 +1,66 @@
+import pytest
+
+from tests.support.harness import cli, cli_json
+from tests.support.logs import PiLog, install, samples
+from tests.support.spans import agent_span, chat, receive
+
+
+def scenarios(*args):
+    return {scenario["name"]: scenario for scenario in cli_json("savings", *args)["scenarios"]}
+
+
+def fifteen_replies(home):
+    log = PiLog(home).ask()
+    for tool in ["read", "read", "update_plan", *["bash"] * 11, None]:
+        log.reply(tokens=3_000, tool=tool, seconds=30)
+
+
+def test_no_thinking_while_executing_saves_eleven_of_fifteen(home):
+    fifteen_replies(home)
+    found = scenarios()
+    assert list(found) == ["budget 512", "budget 2048", "budget 8192", "no thinking while executing"]
+    assert [one["tokens"] for one in found.values()] == [15 * 2_488, 15 * 952, 0, 33_000]
+    best = found["no thinking while executing"]
+    assert (best["share"], best["seconds"], best["money"]) == (pytest.approx(11 / 15), pytest.approx(330), None)
+    assert {row["phase"]: row["tokens"] for row in best["rows"]} == {"plan": 0, "execute": 33_000, "summary": 0}
+
+
+def test_2048_tokens_at_12_a_million(home, tmp_path):
+    PiLog(home).ask().reply(tokens=2_048, model="z-ai/GLM-5.2", tool=None)
+    (config := tmp_path / "c.toml").write_text('[policy]\nprices = {"glm-5.2" = 12}\nroles.pi.thinking = false')
+    assert round(scenarios("--config", config)["configured policy"]["money"], 4) == 0.0246
+    assert "0.0246" in cli("savings", "--price", 12).stdout
+
+
+def test_the_table_fits_and_says_what_it_does_not_measure(home):
+    fifteen_replies(home)
+    table = cli("savings").stdout
+    assert max(map(len, table.splitlines())) <= 80
+    assert "73%" in table
+    assert "upper bound, and it does not measure answer quality" in " ".join(table.split())
+
+
+def test_the_store_holds_received_spans_too(collector):
+    agent = agent_span("planner")
+    receive(collector, chat(tokens=600, tool="book", parent=agent), chat(tokens=2_000, parent=agent), agent)
+    rows = scenarios("--store", "--state-dir", collector.folder, "--budget", 500)["budget 500"]["rows"]
+    assert [(row["role"], row["phase"], row["tokens"]) for row in rows] == [
+        ("planner", "plan", 100),
+        ("planner", "summary", 1_500),
+    ]
+
+
+def test_logs_store_and_metrics_agree_on_every_agent(collector, home):
+    for sample in {name.split("/")[0]: name for name in samples()}.values():
+        install(sample, home)
+    metrics = collector.poll()
+    logs, store = (cli_json("savings", *args) for args in ((), ("--store", "--state-dir", collector.folder)))
+    assert logs == store
+    assert len({row["role"] for row in logs["spent"]["rows"]}) >= 8
+    for row in logs["spent"]["rows"]:
+        assert metrics("phase_reasoning_tokens_total", role=row["role"], phase=row["phase"]) == row["tokens"]
+    assert metrics("reasoning_tokens_total") == logs["spent"]["tokens"]
+
+
+def test_a_missing_store_is_named(tmp_path):
+    assert "there is no store in" in cli("savings", "--store", "--state-dir", tmp_path, status=2).stderr
