@@ -35,3 +35,12 @@ def processes(tmp_path, home):
     """Starts real programs, and stops them after the test."""
     with ExitStack() as stack:
         yield Processes(tmp_path, home, stack)
+
+
+@pytest.fixture
+def backend(processes, monkeypatch, collector):
+    """An OTLP endpoint for the spans of `collector`."""
+    sink = processes.sink()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
+    collector.export_since = collector.now
+    return sink

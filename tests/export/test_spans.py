@@ -9,14 +9,6 @@ from tests.support.otlp import drain
 from tests.support.processes import attributes
 
 
-@pytest.fixture
-def backend(processes, monkeypatch, collector):
-    sink = processes.sink()
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.url)
-    collector.export_since = collector.now
-    return sink
-
-
 def send(collector, after=1):
     collector.poll()
     collector.poll(after=after)

@@ -83,6 +83,10 @@ class Sink:
                     self.end_headers()
                     self.wfile.write(reply)
 
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
+
             def log_message(self, *_):
                 pass
 
@@ -149,7 +153,8 @@ class Running:
 
 class Collector(Running):
     def metrics(self):
-        return Metrics(self.get("/metrics").text)
+        reply = self.get("/metrics")
+        return Metrics(reply.text if reply.ok else "")
 
     def wait_metric(self, name, value, **labels):
         wait_for(lambda: self.metrics()(name, **labels) == value, lambda: f"{name}: {self.metrics()(name, **labels)}")
@@ -196,9 +201,9 @@ class Processes:
         self._stack.callback(sink.close)
         return sink
 
-    def collector(self, *args, address=None, wait=True, **options):
+    def collector(self, *args, address=None, wait=True, command=COMMAND, **options):
         address = address or f"127.0.0.1:{free_port()}"
-        running = self.start(*COMMAND, "--listen", address, *args, kind=Collector, address=address, **options)
+        running = self.start(*command, "--listen", address, *args, kind=Collector, address=address, **options)
         return running.wait_ready() if wait else running
 
     def prometheus(self, folder, *flags):

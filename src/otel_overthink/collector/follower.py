@@ -10,6 +10,7 @@ from itertools import islice
 import msgspec
 
 from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job
+from otel_overthink.collector.commit import Slice, commit
 from otel_overthink.collector.health import SourceHealth
 from otel_overthink.collector.queue import ReadingQueue
 from otel_overthink.collector.readahead import ReadAhead
@@ -19,9 +20,9 @@ from otel_overthink.sources.detect import detect
 from otel_overthink.sources.reading import Checkpoint, explain
 from otel_overthink.sources.roots import Root
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
-from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints, save_checkpoint
+from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints
 from otel_overthink.store.database import Store
-from otel_overthink.store.ledger import Terms, counting
+from otel_overthink.store.ledger import Terms
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
 
@@ -81,6 +82,7 @@ class Follower:
                 self.queue.remove(path)
                 self.health.forget(path)
                 self._checkpoints.pop(path, None)
+                self._warned.discard(path)
                 self._vanished.append(path)
             elif checkpoint := self._checkpoint_to_continue(path):
                 root, stamp = files[path]
@@ -158,10 +160,9 @@ class Follower:
         return batch
 
     def _commit(self, batches: list[tuple[str, Batch]], now: float) -> None:
-        with counting(self._store, self._terms, now) as ledger:
-            forget_checkpoints(ledger.db, self._vanished)
-            for path, batch in batches:
-                root = self.tree.files[path][0]
-                ledger.add(batch.records, history_before=self._watched_since[root] if self.catching_up else None)
-                save_checkpoint(ledger.db, path, msgspec.msgpack.encode(batch.checkpoint))
+        slices = [
+            Slice(path, batch, self._watched_since[self.tree.files[path][0]] if self.catching_up else None)
+            for path, batch in batches
+        ]
+        commit(self._store, self._terms, now, slices, self._vanished)
         self._vanished = []

@@ -32,6 +32,7 @@ class SourceHealth:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._bad: dict[str, tuple[str, float]] = {}  # agent, and when it last mattered
         self._roots_seen: set[Root] = set()
+        self._unlistable: set[str] = set()
 
     def note(self, path: str, agent: str, checkpoint: Checkpoint | None, problem: str, when: float) -> None:
         state = "unreadable" if problem else "unrecognised" if checkpoint and checkpoint.drifted else "ok"
@@ -65,6 +66,9 @@ class SourceHealth:
 
     def sources(self, tree: Tree[Root], now: float) -> Mapping[str, Source]:
         self._roots_seen |= tree.present
+        for folder in tree.unlistable.keys() - self._unlistable:
+            log.warning("cannot read %s: %s", label(folder, limit=1000), tree.unlistable[folder][1])
+        self._unlistable = set(tree.unlistable)
         down = {root.agent for root in self._roots_seen - tree.present}
         down |= {root.agent for root, _ in tree.unlistable.values()}
         down |= {agent for agent, when in self._bad.values() if now - when < RECENT_SECONDS}

@@ -6,11 +6,26 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import Any, TypeVar
 
 # Below this, starting processes costs more than it saves.
 WORTH_WORKERS_BYTES = 24 << 20
 MAX_WORKERS = 32
+T = TypeVar("T")
+
+
+class _Pool(ProcessPoolExecutor):
+    if sys.platform != "win32":
+
+        def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+            """Workers start here and inherit the mask, so Ctrl-C cannot reach one before it can ignore it."""
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                return super().submit(function, *args, **options)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def usable_cores() -> int:
@@ -22,7 +37,7 @@ def usable_cores() -> int:
 def start_workers(count: int) -> ProcessPoolExecutor:
     # Forking is quicker, but safe only while this process has one thread.
     method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
-    return ProcessPoolExecutor(count, multiprocessing.get_context(method), initializer=_prepare)
+    return _Pool(count, multiprocessing.get_context(method), initializer=_prepare)
 
 
 def collect_garbage_rarely() -> None:

@@ -22,4 +22,4 @@ def first_watched(db: Db, root: str, now: float) -> float:
     name = f"watching {root!a}"
     if (since := get_meta(db, name)) is None:
         set_meta(db, name, since := now)
-    return float(since)
+    return float(since) if since <= now else 0  # the clock went back

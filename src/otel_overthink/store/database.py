@@ -20,6 +20,7 @@ from otel_overthink.core.errors import UserError
 log = logging.getLogger(__name__)
 Db = sqlite3.Connection
 FILE_NAME = "store.db"
+BUSY_SECONDS = 0.3  # short, so that a lock cannot hold up a stop
 APPLICATION_ID = int.from_bytes(b"othk")
 # Entry N brings a store from version N to N + 1.
 MIGRATIONS = (files(__package__).joinpath("schema.sql").read_text(encoding="utf-8"),)
@@ -34,7 +35,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / FILE_NAME
         self.damaged = False
-        self.writable = True
+        self._failure = sqlite3.SQLITE_OK
         self._writing = threading.Lock()
         self._only_one = FileLock(folder / "lock", mode=0o600, thread_local=False)
         try:
@@ -54,6 +55,10 @@ class Store:
             self._only_one.release()
             raise error if isinstance(error, UserError) else UserError(f"cannot open {self.path}: {error}") from None
 
+    @property
+    def writable(self) -> bool:
+        return self._failure == sqlite3.SQLITE_OK
+
     def close(self) -> None:
         with self._writing:
             self._db.close()
@@ -67,10 +72,12 @@ class Store:
                     self._db.execute("BEGIN IMMEDIATE")
                     changes = self._db.total_changes
                     yield self._db
-            except sqlite3.OperationalError:
-                self.writable = False
+            except sqlite3.OperationalError as error:
+                self._failure = _code(error)
                 raise
-            self.writable = self.writable or self._db.total_changes > changes
+            # A transaction that changes nothing succeeds even on a full disk.
+            if self._failure == sqlite3.SQLITE_BUSY or self._db.total_changes > changes:
+                self._failure = sqlite3.SQLITE_OK
 
     @contextmanager
     def read(self) -> Iterator[Db]:
@@ -96,7 +103,7 @@ class Store:
         os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
         with closing(open_read_only(self.path)) as db:
             version = check_version(db, self.path)
-        db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000;"
@@ -143,9 +150,12 @@ def check_version(db: Db, path: Path) -> int:
     return version
 
 
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+
+
 def _means_damage(error: Exception) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, msgspec.DecodeError)
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, msgspec.DecodeError)
 
 
 def get_meta(db: Db, name: str, default: Any = None) -> Any:

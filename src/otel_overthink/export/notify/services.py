@@ -11,7 +11,8 @@ from otel_overthink.export.notify.message import message_of
 
 class Service:
     def __init__(self, url: str, number: int, page: str) -> None:
-        if (plugin := apprise.Apprise.instantiate(url)) is None:
+        # In its async mode, Apprise sends from a thread pool, which Python would wait for at exit.
+        if (plugin := apprise.Apprise.instantiate(url, apprise.AppriseAsset(async_mode=False))) is None:
             raise UserError(
                 f"notify URL {number} is not one that Apprise accepts, such as ntfys://HOST/TOPIC or json://HOST/PATH"
             )

@@ -95,18 +95,26 @@ class SpanPusher(Pusher):
         if not entries:
             self._batch = BATCH_ENTRIES
             return None
-        spans = [span for entry in entries for span in spans_of(entry, self._resource, self._rules)]
-        answer = self._send(encode_spans(spans).SerializeToString())
-        if answer.outcome == "too_large" and len(entries) > 1:
+        answer = self._send_spans(entries)
+        if answer.outcome == "split" and len(entries) > 1:
             self._batch = len(entries) // 2
             return 0
         if answer.outcome != "retry":
-            rejected = 0 if answer.outcome == "accepted" else len(spans)
+            rejected = 0 if answer.outcome == "accepted" else sum(entry.spans for entry in entries)
             with suppress(DecodeError):
                 rejected += max(ExportTraceServiceResponse.FromString(answer.body).partial_success.rejected_spans, 0)
             with self._store.write() as db:
                 outbox.finish(db, entries[-1].id, rejected=rejected)
+            self._batch = min(self._batch + 1, BATCH_ENTRIES)
         return self._pause_after(answer)
+
+    def _send_spans(self, entries: list[outbox.Entry]) -> Answer:
+        try:
+            spans = [span for entry in entries for span in spans_of(entry, self._resource, self._rules)]
+            request = encode_spans(spans).SerializeToString()
+        except Exception as error:  # one entry must never block the queue
+            return Answer("split", f"{type(error).__name__} in a span; please report this")
+        return self._send(request)
 
 
 class MetricPusher(Pusher):

@@ -23,7 +23,7 @@ _RETRY_GRPC = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNA
 
 
 class Answer(NamedTuple):
-    outcome: Literal["accepted", "retry", "rejected", "too_large"]
+    outcome: Literal["accepted", "retry", "rejected", "split"]  # split: smaller batches may get through
     why: str = ""
     body: bytes = b""
     retry_after: float = 0
@@ -55,9 +55,11 @@ def _http_sender(endpoint: Endpoint) -> Sender:
         why = f"HTTP {reply.status_code}"
         if reply.status_code in _RETRY_HTTP:
             return Answer("retry", why, retry_after=_retry_after(reply.headers.get("Retry-After", "")))
-        if reply.ok:
+        if reply.request.method != "POST":  # such as a hotel's login page, which never saw the request
+            return Answer("retry", f"HTTP {reply.history[0].status_code}")
+        if reply.status_code < 300:
             return Answer("accepted", body=reply.content)
-        return Answer("too_large" if reply.status_code == 413 else "rejected", why)
+        return Answer("split" if reply.status_code == 413 else "rejected", why)
 
     return send
 
@@ -94,6 +96,6 @@ def _grpc_sender(endpoint: Endpoint) -> Sender:
             throttled = any(detail.Unpack(retry) for detail in details)
         if code in _RETRY_GRPC or (code == "RESOURCE_EXHAUSTED" and throttled):
             return Answer("retry", code, retry_after=retry.retry_delay.ToNanoseconds() / 1e9)
-        return Answer("too_large" if code == "RESOURCE_EXHAUSTED" else "rejected", code)
+        return Answer("split" if code == "RESOURCE_EXHAUSTED" else "rejected", code)
 
     return send

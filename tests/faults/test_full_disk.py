@@ -1,0 +1,41 @@
+import resource
+
+from otel_overthink.collector import engine
+from tests.support.logs import PiLog
+from tests.support.processes import wait_for
+from tests.support.spans import JSON, as_json, chat
+
+
+def test_a_full_store_shows_and_then_catches_up_with_one_ping(home, collector, monkeypatch, caplog):
+    monkeypatch.setattr(engine, "RETRY_STORE_SECONDS", 0)
+    log = PiLog(home, clock=collector.clock).reply(10)
+    collector.poll()
+    with collector.store.write() as db:
+        db.execute("PRAGMA max_page_count = 1")  # SQLite then answers as it does on a full disk
+    for _ in range(500):
+        log.ask().reply()
+    log.reply(13_000)
+    for _ in range(3):
+        metrics = collector.poll()
+        assert (metrics("store_up"), metrics("chars_total")) == (0, 10)
+    assert caplog.text.count("disk is full") == 1
+    with collector.store.write() as db:
+        db.execute("PRAGMA max_page_count = 1000000")
+    metrics = collector.poll()
+    assert (metrics("store_up"), metrics("chars_total"), collector.kinds) == (1, 13_010, ["critical"])
+
+
+def test_while_the_system_refuses_writes_spans_are_not_acknowledged(home, processes):
+    log = PiLog(home).reply(10)
+    collector, call = processes.collector(), as_json(chat(200))
+    unlimited = resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, (10_000, unlimited[1]))
+    log.reply(13_000)
+    collector.wait_metric("store_up", 0)
+    refusal = collector.post("/v1/traces", data=call, headers=JSON)
+    assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "5")
+    assert collector.get("/api/sessions").ok
+    resource.prlimit(collector.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert collector.post("/v1/traces", data=call, headers=JSON).ok
+    collector.wait_metric("chars_total", 13_210)
+    wait_for(lambda: collector.pings == ["CRITICAL"] and "the store works again" in collector.output)
