@@ -16,6 +16,7 @@ from otel_overthink.store.settle import settle
 from otel_overthink.store.totals import use_edges
 
 log = logging.getLogger(__name__)
+FIRST_PRUNE_SECONDS = 60
 PRUNE_EVERY_SECONDS = 3600
 RETRY_STORE_SECONDS = 2
 
@@ -29,7 +30,7 @@ class Engine:
         self.follower: Follower | None = None
         self._roots = roots
         self._started = clock()
-        self._prune_at = time.monotonic() + 60
+        self._prune_at = time.monotonic() + FIRST_PRUNE_SECONDS
         self._retry_at = 0.0
         self._complaint = ""
 

@@ -1,6 +1,7 @@
 """One pass over whatever is new in one log."""
 
 import io
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, filterfalse
@@ -30,6 +31,9 @@ SHAPE_ERRORS = (
     msgspec.DecodeError,
 )
 DRIFT_RECORDS = 20
+# Past this many with no reply between them, skipped records are not counted, which bounds the cost of a junk file.
+MAX_STRANGE_RECORDS = 1_000
+_HAS_A_FIELD = re.compile(rb'"\s*+:')
 
 
 class Checkpoint(msgspec.Struct, omit_defaults=True):
@@ -103,11 +107,13 @@ class Reading:
             began, shortcut, plain = position.offset, reader.shortcut, self._plain_models
             for chunk in new_chunks(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
                 self._chunk, self._found_at = chunk, 0
-                found: list[Record] = [] if chunk != TOO_LONG else [self._skipped(chunk, "too_long")]
+                found: list[Record] = [] if chunk != TOO_LONG else self._skipped(chunk, "too_long")
                 lines: Iterable[bytes] = io.BytesIO(chunk)
                 # After NULs, a second record can follow on the same line.
                 if self._quick and kind.skipped_lines and chunk.find(0) < 0:
                     lines = filterfalse(kind.skipped_lines.match, lines)
+                if self._strange > MAX_STRANGE_RECORDS:
+                    lines = filter(_HAS_A_FIELD.search, lines)
                 for line in lines:
                     try:
                         reply = shortcut(line)
@@ -130,18 +136,20 @@ class Reading:
         except orjson.JSONDecodeError:
             pass
         records, damaged = records_in(line)
-        found = [item for record in records for item in self._read(record, line)]
-        return [self._skipped(line, "damaged"), *found] if damaged else found
+        found: list[Record] = [item for record in records for item in self._read(record, line)]
+        return self._skipped(line, "damaged") + found if damaged else found
 
-    def _skipped(self, what: bytes | Json, reason: SkipReason) -> Skipped:
+    def _skipped(self, what: bytes | Json, reason: SkipReason) -> list[Record]:
         """Its key is its place in the log, so that it too counts once."""
         self._strange += 1
+        if self._strange > MAX_STRANGE_RECORDS:
+            return []
         if isinstance(what, bytes):
             self._found_at = self._chunk.find(what, self._found_at) + len(what)
             place = str(self._position.offset - len(self._chunk) + self._found_at)
         else:
             place = repr([value for value in what.values() if isinstance(value, str | int | dict)])
-        return Skipped(self._agent, key_of(f"{self._path}/{place}"), reason)
+        return [Skipped(self._agent, key_of(f"{self._path}/{place}"), reason)]
 
     def _document(self, kind: type[DocumentReader]) -> Iterator[Sequence[Record]]:
         with open_regular(self._path) as file:
@@ -176,7 +184,7 @@ class Reading:
             if not found and isinstance(reader, LineReader) and not reader.recognises(record):
                 self._strange += 1
         except SHAPE_ERRORS:
-            return (self._skipped(source, "unexpected"),)
+            return self._skipped(source, "unexpected")
         for item in found:
             if type(item) is Reply:
                 self._complete(item)

@@ -11,8 +11,9 @@ from otel_overthink.export.notify.message import message_of
 
 class Service:
     def __init__(self, url: str, number: int, page: str) -> None:
-        # In its async mode, Apprise sends from a thread pool, which Python would wait for at exit.
-        if (plugin := apprise.Apprise.instantiate(url, apprise.AppriseAsset(async_mode=False))) is None:
+        # Otherwise Apprise sends from a thread pool, which Python waits for at exit. Its sockets still time out.
+        in_this_thread = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+        if (plugin := apprise.Apprise.instantiate(url, in_this_thread)) is None:
             raise UserError(
                 f"notify URL {number} is not one that Apprise accepts, such as ntfys://HOST/TOPIC or json://HOST/PATH"
             )
