@@ -99,7 +99,12 @@ def test_no_damaged_log_stops_the_collector_a_report_or_another_session(agent, h
                 damage(path, rng)
         bystander.reply(10, model="bystander")
         assert collector.poll()("blocks_total", model="bystander") == number + 1
-    metrics = collector.poll(after=1e8)
+    # Each reader now has to go on from the state that it saved.
+    for path in home.glob("*/.*/**/*.jsonl"):
+        append(path, b"\n")
+    for path in home.glob("*/.*/**/*.db"):
+        path.touch()
+    metrics = collector.start().poll(after=1e8)
     drain(collector)
     assert (metrics("store_up"), collector.metrics()("export_dropped_spans_total")) == (1, 0)
     assert metrics("replies_total") > ROUNDS

@@ -55,3 +55,19 @@ def test_sources_says_where_it_looked_and_how_to_make_reasoning_readable(home):
     assert "~/.claude/projects" in text
     assert "showThinkingSummaries" in text
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_an_entry_of_a_document_that_is_no_object_costs_only_itself(home, collector):
+    messages = [None, 5, [], {"type": "gemini", "id": "a", "thoughts": [{"subject": "Four"}]}]
+    append(home / ".gemini/tmp/shop/chats/session-1.json", {"sessionId": "g", "projectHash": "", "messages": messages})
+    assert (collector.poll()("chars_total"), scan()[0]["chars"]) == (4, 4)
+
+
+def test_a_lone_surrogate_in_what_a_reader_remembers(home, collector):
+    path = home / ".codex/sessions/rollout-1.jsonl"
+    append(path, {"type": "session_meta", "payload": {"id": "c"}})
+    append(path, {"type": "token_usage_record", "payload": {"response_id": "\ud800", "usage": {}}})
+    collector.poll()
+    append(path, {"type": "response_item", "payload": {"type": "reasoning", "content": [{"text": "Four"}]}})
+    metrics = collector.start().poll()
+    assert (metrics("chars_total"), metrics("source_up"), scan()[0]["chars"]) == (4, 1, 4)

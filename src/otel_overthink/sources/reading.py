@@ -1,6 +1,7 @@
 """One pass over whatever is new in one log."""
 
 import io
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -84,14 +85,15 @@ class Reading:
     def _pages(self) -> Iterator[Sequence[Record]]:
         kind, state = READERS[self.checkpoint.reader], self.checkpoint.state
         self._stamp = stamp_of(self._path)
-        self._reader: Reader = msgspec.json.decode(state, type=kind) if state else kind.begin(Path(self._path), None)
+        self._reader: Reader = msgspec.convert(json.loads(state), kind) if state else kind.begin(Path(self._path), None)
         if issubclass(kind, LineReader):
             yield from self._lines(kind)
         elif issubclass(kind, DocumentReader):
             yield from self._document(kind)
         elif issubclass(kind, TableReader):
             yield from self._table(kind)
-        state = msgspec.json.encode(self._reader)
+        # Only the standard library can write a lone surrogate, which an id or a path may hold.
+        state = json.dumps(msgspec.to_builtins(self._reader)).encode()
         self.checkpoint = Checkpoint(kind.name, self._stamp, self._position, state, self._unfinished, self._strange)
 
     def _start_again(self) -> None:
@@ -148,7 +150,8 @@ class Reading:
             self._found_at = self._chunk.find(what, self._found_at) + len(what)
             place = str(self._position.offset - len(self._chunk) + self._found_at)
         else:
-            place = repr([value for value in what.values() if isinstance(value, str | int | dict)])
+            values = what.values() if isinstance(what, dict) else [what]
+            place = repr([value for value in values if isinstance(value, str | int | dict)])
         return [Skipped(self._agent, key_of(f"{self._path}/{place}"), reason)]
 
     def _document(self, kind: type[DocumentReader]) -> Iterator[Sequence[Record]]:
