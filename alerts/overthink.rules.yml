@@ -101,9 +101,9 @@ groups:
       level: warn
       severity: warning
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (warn): {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (warn): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
       advice: 'Switch model; failing that, lower the effort if it can be lowered.{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ if eq (len $reached) 1 }}{{ if eq (first $reached).Labels.rule "session_blocks" }} Long sessions reach this count too: --preset quiet never warns on the count alone.{{ end }}{{ end }}'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
@@ -118,9 +118,9 @@ groups:
       level: alert
       severity: warning
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (alert): {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (alert): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
       advice: 'Switch model; failing that, lower the effort if it can be lowered.{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ if eq (len $reached) 1 }}{{ if eq (first $reached).Labels.rule "session_blocks" }} Long sessions reach this count too: --preset quiet never warns on the count alone.{{ end }}{{ end }}'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
@@ -135,9 +135,9 @@ groups:
       level: critical
       severity: critical
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (critical): {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (critical): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''critical'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
       advice: Switch model; failing that, lower the effort if it can be lowered.
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
@@ -151,9 +151,9 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Cut off: {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Cut off: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: a reply hit the output limit while thinking ({{ $labels.cause }})
       advice: Switch model, or lower the effort.
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
@@ -167,9 +167,9 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Stuck: {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Stuck: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: 3 replies in a row failed at the provider ({{ $labels.cause }})
       advice: 'Retrying sends the same history: mend the cause, compact the session or switch model.'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
@@ -183,9 +183,9 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Looping: {{ $labels.model }} in {{ $labels.agent }}, project {{ range $info }}{{ .Labels.project }}{{ end }}'
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Looping: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
-      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ range $info }}{{ .Labels.project }}{{ end }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: the thinking repeats itself ({{ $labels.cause }})
       advice: Stop the reply, then rephrase the request or switch model.
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}

@@ -1,11 +1,16 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from statistics import median, quantiles
 
 import psutil
+import requests
+
+from tests.support.processes import Processes
 
 PROGRAM = str(Path(sys.executable).with_name("otel-overthink"))
 
@@ -18,6 +23,30 @@ def seconds(command, home):
     start = time.perf_counter()
     subprocess.run(command, env=bare_environment(home), stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
+
+
+@contextmanager
+def scratch_processes(home=None):
+    """Starts real programs as the tests do, with a new home folder unless one is given."""
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        if not home:
+            (home := Path(scratch, "home")).mkdir()
+        yield Processes(Path(scratch), home, stack)
+
+
+def moment_when(condition, every=0.005):
+    deadline = time.perf_counter() + 900
+    while True:
+        with suppress(requests.ConnectionError):
+            if condition():
+                return time.perf_counter()
+        assert time.perf_counter() < deadline
+        time.sleep(every)
+
+
+def spread(samples):
+    p95 = quantiles(samples, n=20, method="inclusive")[-1]
+    return f"median {median(samples) * 1000:,.0f} ms, p95 {p95 * 1000:,.0f} ms, worst {max(samples) * 1000:,.0f} ms"
 
 
 def peak_megabytes(pid):

@@ -12,7 +12,7 @@ from otel_overthink.cli import main
 from otel_overthink.store.account import Account
 from otel_overthink.web.traces import PATH
 from tests.support.harness import cold_figures
-from tests.support.logs import PiLog, install, samples
+from tests.support.logs import PiLog, append, install, samples
 from tests.support.other_agents import install_without_samples
 from tests.support.otlp import drain
 from tests.support.spans import JSON, PROTOBUF, agent_span, as_json, as_protobuf, chat, output, span

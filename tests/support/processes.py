@@ -170,6 +170,10 @@ class Prometheus(Running):
         assert reply["status"] == "success", (expr, reply)
         return reply["data"]["result"]
 
+    def wait_for_alertmanager(self):
+        wait_for(lambda: self.get("/api/v1/alertmanagers").json()["data"]["activeAlertmanagers"])
+        return self
+
     def value(self, expr):
         return next((float(series["value"][1]) for series in self.query(expr)), None)
 
@@ -213,18 +217,26 @@ class Processes:
             *command, "--storage.tsdb.path=data", *flags, kind=Prometheus, address=address, cwd=folder
         ).wait_ready()
 
-    def stack(self, collector, *args):
-        """Prometheus and Alertmanager on the files that `stack` writes, and the webhook that gets the pings."""
+    def _alerting(self, *args):
+        """Writes the stack's files and starts Alertmanager. Returns their folder, and the webhook for the pings."""
         folder, webhook, address = self.folder / "stack", self.sink(), f"127.0.0.1:{free_port()}"
-        cli("stack", folder, "--target", collector.address, "--alertmanager", address, "--webhook", webhook.url, *args)
+        cli("stack", folder, "--alertmanager", address, "--webhook", webhook.url, *args)
         flags = [f"--web.listen-address={address}", "--cluster.listen-address=", "--storage.path=alertmanager-data"]
-        self.start(
-            program("alertmanager"), "--config.file=alertmanager.yml", *flags, address=address, cwd=folder
-        ).wait_ready()
+        command = [program("alertmanager"), "--config.file=alertmanager.yml", *flags]
+        self.start(*command, address=address, cwd=folder).wait_ready()
+        return folder, webhook
+
+    def stack(self, collector, *args):
+        """Prometheus, scraping the collector, and the webhook."""
+        folder, webhook = self._alerting("--target", collector.address, *args)
         prometheus = self.prometheus(folder)
         wait_for(lambda: prometheus.value("overthink_ready") == 1, "for the first scrape")
-        wait_for(lambda: prometheus.get("/api/v1/alertmanagers").json()["data"]["activeAlertmanagers"])
-        return prometheus, webhook
+        return prometheus.wait_for_alertmanager(), webhook
+
+    def fleet(self):
+        """Prometheus, taking remote writes, and the webhook."""
+        folder, webhook = self._alerting()
+        return self.prometheus(folder / "fleet", "--web.enable-remote-write-receiver").wait_for_alertmanager(), webhook
 
     def rotel(self, onward):
         """A real OTLP collector that forwards to a URL. Returns its gRPC and HTTP URLs."""

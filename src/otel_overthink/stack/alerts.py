@@ -20,7 +20,8 @@ BREACH_SECONDS = 1800
 
 _SHARE_LABELS = ("job", "instance", "agent", "session", "model")
 _SHARE = f"({', '.join(_SHARE_LABELS)})"
-_PROJECT = "{{ range $info }}{{ .Labels.project }}{{ end }}"
+# Pushed series are never marked stale, so a session can have several for some minutes.
+_PROJECT = "{{ with $info }}{{ (first .).Labels.project }}{{ end }}"
 
 HEADER = """\
 # Written by otel-overthink for the thresholds in force. Each threshold stands once, in the first rules below:

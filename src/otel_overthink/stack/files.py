@@ -62,6 +62,9 @@ def stack_files(rules: Rules, wiring: Wiring) -> dict[str, str]:
         "alertmanager.yml": _yaml(_alertmanager(wiring.webhook), _ONCE),
         RULES_FILE: _yaml(alerts.rule_groups(rules, wiring.grafana.rstrip("/")), alerts.HEADER),
         "desktop/prometheus.yml": _yaml(_prometheus(from_docker[0], from_docker[1], f"../{RULES_FILE}"), _QUICK),
+        "fleet/prometheus.yml": _yaml(
+            _alerting(alertmanager, f"../{RULES_FILE}", {"evaluation_interval": "5s"}), _FLEET
+        ),
         "desktop/alertmanager.yml": _yaml(_alertmanager(_from_docker(wiring.webhook)), _ONCE),
     }
     for path, name in _TEMPLATES.items():
@@ -94,19 +97,21 @@ def _from_docker(url: str) -> str:
 
 
 _QUICK = "# One-second intervals bring a ping within five seconds of the log line.\n"
+_FLEET = "# For metrics that a gateway pushes: start Prometheus with --web.enable-remote-write-receiver.\n"
 _ONCE = """\
 # One ping for each step up: every alert is a group of its own, sent at once and neither repeated nor resolved.
 # Add your own receiver here (slack_configs, email_configs, ...), with send_resolved: false.
 """
 
 
+def _alerting(alertmanager: str, rules_file: str, intervals: dict[str, str]) -> Yaml:
+    alerting = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
+    return {"global": intervals, "rule_files": [rules_file], "alerting": alerting}
+
+
 def _prometheus(target: str, alertmanager: str, rules_file: str) -> Yaml:
-    return {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [rules_file],
-        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
-        "scrape_configs": [{"job_name": APP, "static_configs": [{"targets": [target]}]}],
-    }
+    scraping = {"scrape_configs": [{"job_name": APP, "static_configs": [{"targets": [target]}]}]}
+    return _alerting(alertmanager, rules_file, {"scrape_interval": "1s", "evaluation_interval": "1s"}) | scraping
 
 
 def _alertmanager(webhook: str) -> Yaml:

@@ -2,11 +2,14 @@
 
 from opentelemetry.sdk.metrics import export as sdk
 from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from otel_overthink.core.metrics import BLOCK_CHARS, Metric
-from otel_overthink.export.otlp.spans import SCOPE
+from otel_overthink.core.records import OWN_SCOPE
 from otel_overthink.export.snapshot import Snapshot
 
+# A version here would become a label, and every firing alert would ping again after an upgrade.
+_SCOPE = InstrumentationScope(OWN_SCOPE)
 _CUMULATIVE = sdk.AggregationTemporality.CUMULATIVE
 
 
@@ -37,7 +40,7 @@ def metrics_of(snapshot: Snapshot, resource: Resource) -> sdk.MetricsData:
     ]
     if sizes:
         found.append(_named(BLOCK_CHARS, sdk.Histogram(sizes, _CUMULATIVE)))
-    return sdk.MetricsData([sdk.ResourceMetrics(resource, [sdk.ScopeMetrics(SCOPE, found, "")], "")])
+    return sdk.MetricsData([sdk.ResourceMetrics(resource, [sdk.ScopeMetrics(_SCOPE, found, "")], "")])
 
 
 def _named(metric: Metric, data: sdk.Sum | sdk.Gauge | sdk.Histogram) -> sdk.Metric:

@@ -1,0 +1,89 @@
+"""The first import, a restart, idling and a stop: `python -m benchmarks.collector [--mb 1000] [--rounds 3]`."""
+
+import argparse
+import shutil
+import signal
+import time
+from statistics import median
+
+import psutil
+
+from benchmarks.histories import expected_sessions, pi_history
+from benchmarks.timing import PROGRAM, moment_when, peak_megabytes, scratch_processes, seconds
+from tests.support.logs import PiLog
+
+IDLE_SECONDS = 60
+
+
+def start(processes):
+    began = time.perf_counter()
+    return began, processes.collector("--state-dir", processes.folder / "state", wait=False, command=[PROGRAM])
+
+
+def stop(collector, number):
+    began = time.perf_counter()
+    collector.process.send_signal(number)
+    assert collector.process.wait() == 0, collector.output
+    return time.perf_counter() - began
+
+
+def first_import(processes, figures):
+    active = PiLog(processes.home, "active").ask().reply(100)
+    try:
+        began, collector = start(processes)
+        figures["an active session shows, s"] = moment_when(lambda: collector.metrics()("session_chars"), 0.05) - began
+        written = time.perf_counter()
+        active.reply(13_000)
+        figures["a ping during the import, s"] = moment_when(lambda: collector.pings) - written
+        figures["import, s"] = moment_when(lambda: "ready;" in collector.output, 0.05) - began
+    finally:
+        shutil.rmtree(active.path.parent)
+    figures["import, peak MB"] = peak_megabytes(collector.process.pid)
+    assert collector.metrics()("chars_total") == sum(s["chars"] for s in expected_sessions(processes.home)) + 13_100
+    return collector
+
+
+def idle(collector, figures, name):
+    process = psutil.Process(collector.process.pid)
+    time.sleep(5)
+    used = sum(process.cpu_times()[:2])
+    time.sleep(IDLE_SECONDS)
+    figures[f"{name}, % of a core"] = (sum(process.cpu_times()[:2]) - used) / IDLE_SECONDS * 100
+    figures[f"{name}, MB"] = sum(one.memory_info().rss for one in [process, *process.children()]) / 1e6
+
+
+def one_round(home):
+    figures = {"scan, s": seconds([PROGRAM, "scan", "--json"], home)}
+    with scratch_processes(home) as processes:
+        collector = first_import(processes, figures)
+        figures["import / scan"] = figures["import, s"] / figures["scan, s"]
+        idle(collector, figures, "idle after the import")
+        figures["SIGTERM while idle, s"] = stop(collector, signal.SIGTERM)
+        figures["store, MB"] = (processes.folder / "state/store.db").stat().st_size / 1e6
+
+        began, collector = start(processes)
+        figures["restart to ready, s"] = moment_when(lambda: "ready;" in collector.output) - began
+        figures["restart, log bytes read"] = collector.metrics()("read_bytes_total")
+    with scratch_processes(home) as processes:
+        _, collector = start(processes)
+        moment_when(lambda: "reading history" in collector.output)
+        figures["Ctrl-C while importing, s"] = stop(collector, signal.SIGINT)
+    return figures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mb", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    home = pi_history(args.mb)
+    seconds([PROGRAM, "scan", "--json"], home)  # fills the page cache
+    rounds = [one_round(home) for _ in range(args.rounds)]
+    print(f"{args.mb:,} MB in {len(expected_sessions(home)):,} files")
+    for name in rounds[0]:
+        values = [figures[name] for figures in rounds]
+        print(f"  {name:36} {median(values):8.2f}  (from {min(values):.2f} to {max(values):.2f})")
+
+
+if __name__ == "__main__":
+    main()
