@@ -10,9 +10,10 @@ import psutil
 
 from benchmarks.histories import expected_sessions, pi_history
 from benchmarks.timing import PROGRAM, moment_when, peak_megabytes, scratch_processes, seconds
+from otel_overthink.collector.engine import FIRST_PRUNE_SECONDS
 from tests.support.logs import PiLog
 
-IDLE_SECONDS = 60
+IDLE_SECONDS = 30
 
 
 def start(processes):
@@ -43,13 +44,15 @@ def first_import(processes, figures):
     return collector
 
 
-def idle(collector, figures, name):
+def idle(collector, figures):
+    """Measured once the first pruning is over."""
     process = psutil.Process(collector.process.pid)
-    time.sleep(5)
+    time.sleep(FIRST_PRUNE_SECONDS)
+    moment_when(lambda: process.cpu_percent(1) < 10)
     used = sum(process.cpu_times()[:2])
     time.sleep(IDLE_SECONDS)
-    figures[f"{name}, % of a core"] = (sum(process.cpu_times()[:2]) - used) / IDLE_SECONDS * 100
-    figures[f"{name}, MB"] = sum(one.memory_info().rss for one in [process, *process.children()]) / 1e6
+    figures["idle, % of a core"] = (sum(process.cpu_times()[:2]) - used) / IDLE_SECONDS * 100
+    figures["idle, MB"] = sum(one.memory_info().rss for one in [process, *process.children()]) / 1e6
 
 
 def one_round(home):
@@ -57,7 +60,7 @@ def one_round(home):
     with scratch_processes(home) as processes:
         collector = first_import(processes, figures)
         figures["import / scan"] = figures["import, s"] / figures["scan, s"]
-        idle(collector, figures, "idle after the import")
+        idle(collector, figures)
         figures["SIGTERM while idle, s"] = stop(collector, signal.SIGTERM)
         figures["store, MB"] = (processes.folder / "state/store.db").stat().st_size / 1e6
 

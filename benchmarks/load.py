@@ -5,7 +5,6 @@ import random
 import re
 import shutil
 import time
-from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -15,7 +14,7 @@ from benchmarks.timing import moment_when, peak_megabytes, scratch_processes, sp
 from tests.support.logs import PiLog, append, prose
 
 SESSIONS, REPLIES_A_SECOND = 200, 1_000
-SCRAPE_PAUSE_SECONDS = 0.05
+SCRAPES_A_SECOND = 4
 COUNTED = re.compile(r'^overthink_blocks_total\{agent="pi",model="load"\} (\S+)', re.MULTILINE)
 
 
@@ -40,15 +39,16 @@ def measure(collector, logs, seconds):
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(write, logs, seconds)
         while counts[-1] < seconds * REPLIES_A_SECOND:
-            time.sleep(SCRAPE_PAUSE_SECONDS)
+            time.sleep(random.uniform(0, 2 / SCRAPES_A_SECOND))
             began, text = time.perf_counter(), collector.get("/metrics").text
             moments.append(time.perf_counter())
             scrapes.append(moments[-1] - began)
-            counts.append(float(found[1]) if (found := COUNTED.search(text)) else 0)
+            counts.append(int(float(found[1])) if (found := COUNTED.search(text)) else 0)
     written = writing.result()
-    print(f"  written: {len(written):,} in {written[-1] - written[0]:.1f} s; counted: {counts[-1]:,.0f}")
-    # The nth reply is taken to show in the first scrape that counts n.
-    print("  line to /metrics:", spread([moments[bisect_left(counts, n)] - at for n, at in enumerate(written, 1)]))
+    print(f"  written: {len(written):,} in {written[-1] - written[0]:.1f} s; counted: {counts[-1]:,}")
+    # Writes are evenly spaced, so the age of the oldest line that a scrape lacks has the spread of a line's delay.
+    ages = [at - written[count] for count, at in zip(counts[1:-1], moments[1:-1], strict=True)]
+    print("  line to /metrics:", spread(ages))
     print(f"  a scrape of {len(collector.metrics().samples):,} series:", spread(scrapes))
     cores = (sum(process.cpu_times()[:2]) - used) / seconds
     print(f"  {cores:.0%} of a core, {peak_megabytes(collector.process.pid):.0f} MB at peak")

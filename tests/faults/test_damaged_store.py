@@ -37,7 +37,9 @@ def test_it_is_set_aside_and_rebuilt_from_the_logs_without_a_ping(damage, home, 
     wait_for(lambda: second.pings == ["CRITICAL"], lambda: second.output)
 
 
-@pytest.mark.parametrize("table", ["meta", "files", "seen", "sessions", "turns", "replies", "totals", "deliveries"])
+@pytest.mark.parametrize(
+    "table", ["meta", "files", "seen", "seen_recently", "sessions", "turns", "replies", "totals", "deliveries"]
+)
 def test_damage_in_any_table_is_found_when_it_is_used(table, home, collector, monkeypatch):
     monkeypatch.setattr(engine, "RETRY_STORE_SECONDS", 0)
     log = PiLog(home, clock=collector.clock).ask().reply(100)

@@ -15,8 +15,8 @@ from otel_overthink.report.history import read_history
 from otel_overthink.report.sessions import summarise
 from otel_overthink.sources.roots import roots_for
 from otel_overthink.store.database import Store
-from otel_overthink.store.ledger import Terms
 from otel_overthink.store.state import sessions_between
+from otel_overthink.store.terms import Terms
 
 COMMAND = [sys.executable, "-m", "otel_overthink"]
 FIGURES = ("blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "replies", "max_block", "max_window_tokens")

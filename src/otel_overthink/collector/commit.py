@@ -10,7 +10,8 @@ from otel_overthink.collector.batches import Batch
 from otel_overthink.core.records import Record, Skipped
 from otel_overthink.store.checkpoints import forget_checkpoints, save_checkpoint
 from otel_overthink.store.database import Db, Store, StoreError
-from otel_overthink.store.ledger import Terms, counting
+from otel_overthink.store.ledger import counting
+from otel_overthink.store.terms import Terms
 
 log = logging.getLogger(__name__)
 

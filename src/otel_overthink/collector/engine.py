@@ -10,9 +10,9 @@ from otel_overthink.export.snapshot import Health, Snapshot, take_snapshot
 from otel_overthink.sources.roots import Root
 from otel_overthink.store import deliveries
 from otel_overthink.store.database import Store, StoreError
-from otel_overthink.store.ledger import Terms
 from otel_overthink.store.prune import prune
 from otel_overthink.store.settle import settle
+from otel_overthink.store.terms import Terms
 from otel_overthink.store.totals import use_edges
 
 log = logging.getLogger(__name__)

@@ -22,14 +22,14 @@ from otel_overthink.sources.roots import Root
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints
 from otel_overthink.store.database import Store
-from otel_overthink.store.ledger import Terms
+from otel_overthink.store.terms import Terms
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
 
 log = logging.getLogger(__name__)
 # Bounds on one transaction, and so on how long a live record waits behind history.
 STEP_SECONDS = 0.1
-STEP_RECORDS = 8_000
+STEP_RECORDS = 14_000
 LOOK_AHEAD_FILES = 400
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 

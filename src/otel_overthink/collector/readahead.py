@@ -7,7 +7,7 @@ from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, read_batch
 from otel_overthink.sources.workers import start_workers, usable_cores
 
 MAX_WORKERS = 4  # more cannot be kept busy by the one process that writes the store
-BUNDLES_AHEAD = 12
+BUNDLES_AHEAD = 20
 BUNDLE_FILES = 64
 
 

@@ -17,9 +17,10 @@ from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.export.notify.terminal import Terminal
 from otel_overthink.export.otlp.endpoint import Endpoint, endpoint_for
 from otel_overthink.sources.roots import Root
+from otel_overthink.sources.workers import collect_garbage_rarely
 from otel_overthink.store import outbox
 from otel_overthink.store.database import Store, StoreError, get_meta
-from otel_overthink.store.ledger import Terms
+from otel_overthink.store.terms import Terms
 from otel_overthink.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def run(
         if metrics:
             on_ping.append(push_now := _push_metrics(metrics, store_id, engine))
             report.also_when_ready(push_now)
+        collect_garbage_rarely()
         loop.run()
 
         deadline = time.monotonic() + STOP_SECONDS

@@ -1,7 +1,5 @@
 """Sorts a turn's replies into plan, execute and summary."""
 
-from collections.abc import Container
-
 from msgspec import Struct
 
 from otel_overthink.core.records import Reply
@@ -43,7 +41,7 @@ class Phaser(Struct, omit_defaults=True):
     undecided: list[Spend] = []
     maybe_summary: Spend | None = None
 
-    def add(self, reply: Reply, planning_tools: Container[str]) -> Phased:
+    def add(self, reply: Reply, planning_tools: frozenset[str]) -> Phased:
         spend = spend_of(reply)
         if reply.totals_replies:
             return [(NO_PHASE, spend)]
@@ -51,7 +49,7 @@ class Phaser(Struct, omit_defaults=True):
             return []
         phased = self._place(self.maybe_summary) if self.maybe_summary else []
         self.maybe_summary = None
-        plans = not self.planned and any(name.lower() in planning_tools for name in reply.tools.values())
+        plans = not (self.planned or planning_tools.isdisjoint(map(str.lower, reply.tools.values())))
         if plans:
             phased += [("plan", earlier) for earlier in self.undecided]
             self.undecided, self.planned, self.begun = [], True, True
@@ -62,7 +60,7 @@ class Phaser(Struct, omit_defaults=True):
             phased += self._place(spend)
         else:
             self.maybe_summary = spend
-        return phased + self.close() if reply.ends_turn else phased
+        return phased + self.close() if not reply.tools and reply.ends_turn else phased
 
     def close(self) -> Phased:
         """The turn is over."""

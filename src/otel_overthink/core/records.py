@@ -83,7 +83,10 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
 
     @property
     def chars(self) -> int:
-        return sum(block.chars for block in self.blocks)
+        chars = 0
+        for block in self.blocks:  # quicker than `sum` for the usual one block, and a history has millions
+            chars += block.chars
+        return chars
 
     @property
     def tokens(self) -> int:
@@ -98,7 +101,11 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
     @property
     def timed_seconds(self) -> float:
         """Thinking time, from the blocks that have times of their own."""
-        return sum(block.end - block.start for block in self.blocks if 0 < block.start < block.end)
+        seconds = 0.0
+        for block in self.blocks:
+            if 0 < block.start < block.end:
+                seconds += block.end - block.start
+        return seconds
 
     @property
     def ends_turn(self) -> bool:

@@ -1,5 +1,6 @@
 """Finds repetition in thinking, and leaves only numbers behind. It works on characters, so it needs no spaces."""
 
+import re
 from zlib import crc32
 
 from otel_overthink.core.records import Reply
@@ -14,6 +15,8 @@ SKETCH_SLOTS = 64
 SKETCHED_CHARS = 1_200
 MIN_SKETCH_CHARS = 40
 ALIKE = 0.55
+# A sample of the shingles, chosen by their first byte so that two texts choose alike. The space is among these bytes.
+_SHINGLE = re.compile(rb"(?s)[%b](?=(.{%d}))" % (re.escape(bytes(range(0, 256, 8))), SHINGLE_BYTES))
 
 
 def repeats_itself(text: str) -> bool:
@@ -32,7 +35,7 @@ def sketch(text: str) -> bytes:
     if len(text) > SKETCHED_CHARS:
         text = text[: SKETCHED_CHARS // 2] + text[-SKETCHED_CHARS // 2 :]
     data = text.lower().encode(errors="replace")
-    hashes = [crc32(data[at : at + SHINGLE_BYTES]) for at in range(len(data) - SHINGLE_BYTES + 1)]
+    hashes = map(crc32, _SHINGLE.findall(data))
     smallest = {value % SKETCH_SLOTS: value for value in sorted(hashes, reverse=True)}
     return bytes(smallest[slot] // SKETCH_SLOTS % 255 + 1 if slot in smallest else 0 for slot in range(SKETCH_SLOTS))
 

@@ -1,7 +1,7 @@
 """Replays replies under other policies, and adds up the thinking that each would have cut."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from otel_overthink.core.phases import NO_PHASE, PHASES, Phased, Phaser
@@ -43,7 +43,7 @@ class Thinking:
 class Replay:
     """One session, fed in order."""
 
-    def __init__(self, tally: Tally, scenarios: Sequence[Scenario], planning_tools: Container[str]) -> None:
+    def __init__(self, tally: Tally, scenarios: Sequence[Scenario], planning_tools: frozenset[str]) -> None:
         self.tally, self.role = tally, tally.session.agent
         self.thinking: dict[tuple[str, str, str], Thinking] = {}  # by role, phase and model
         self._scenarios, self._planning_tools, self._phaser = scenarios, planning_tools, Phaser()
@@ -66,7 +66,7 @@ class Replay:
                     found.seconds[index] += spend.seconds * cut / spend.tokens
 
 
-def replay_logs(counted: Counted, scenarios: Sequence[Scenario], planning_tools: Container[str]) -> list[Replay]:
+def replay_logs(counted: Counted, scenarios: Sequence[Scenario], planning_tools: frozenset[str]) -> list[Replay]:
     replays: dict[int, Replay] = {}
     for tally, record in counted:
         replay = replays.get(id(tally)) or replays.setdefault(id(tally), Replay(tally, scenarios, planning_tools))

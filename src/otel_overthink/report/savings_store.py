@@ -1,7 +1,7 @@
 """Replays the store, which a collector may be writing meanwhile."""
 
 import sqlite3
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from otel_overthink.store.database import FILE_NAME, check_version, open_read_on
 from otel_overthink.store.state import replies_of, sessions_between, turns_of
 
 
-def replay_store(folder: Path, scenarios: Sequence[Scenario], planning_tools: Container[str]) -> list[Replay]:
+def replay_store(folder: Path, scenarios: Sequence[Scenario], planning_tools: frozenset[str]) -> list[Replay]:
     if not (path := folder / FILE_NAME).is_file():
         raise UserError(f"there is no store in {folder}; run the collector first, or pass --state-dir")
     replays = []

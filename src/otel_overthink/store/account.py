@@ -47,7 +47,8 @@ class Account:
                 for standing in state.standings.values():
                     standing.silence()
         self.tally.note_times(start, end)
-        state.last_at = min(max(state.last_at, end), self._now)
+        last_at = end if end > state.last_at else state.last_at
+        state.last_at = last_at if last_at < self._now else self._now
 
     def count(self, reply: Reply, before: Reply | None = None) -> None:
         model = reply.model
@@ -62,7 +63,9 @@ class Account:
         if reply.blocks:
             # A block that grows stays in its first bucket, since a bucket must never fall.
             known = [block.key for block in before.blocks if block.chars] if before else ()
-            self._sizes[model] += [block.chars for block in reply.blocks if block.chars and block.key not in known]
+            for block in reply.blocks:
+                if block.chars and block.key not in known:
+                    self._sizes[model].append(block.chars)
         standing.open_since, standing.open_chars = reply.open_since, 0
         for kind in standing.watch.watch(reply, before):
             self._unjudged_trouble.append((model, kind))

@@ -6,9 +6,10 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 Db = sqlite3.Connection
 FILE_NAME = "store.db"
 BUSY_SECONDS = 0.3  # short, so that a lock cannot hold up a stop
+ROWS_AT_ONCE = 50
 APPLICATION_ID = int.from_bytes(b"othk")
 # Entry N brings a store from version N to N + 1.
 MIGRATIONS = (files(__package__).joinpath("schema.sql").read_text(encoding="utf-8"),)
@@ -106,8 +108,8 @@ class Store:
         db = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000;"
-                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 16000000"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000;"
+                "PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 16000000"
             )
             if version < VERSION:
                 db.executescript(f"BEGIN; {''.join(MIGRATIONS[version:])}")
@@ -156,6 +158,14 @@ def _code(error: Exception) -> int:
 
 def _means_damage(error: Exception) -> bool:
     return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, msgspec.DecodeError)
+
+
+def insert_rows(db: Db, table: str, rows: Sequence[Sequence[object]]) -> None:
+    """Many rows in each statement are quicker than `executemany`. OR FAIL spares SQLite a statement journal."""
+    for at in range(0, len(rows), ROWS_AT_ONCE):
+        page = rows[at : at + ROWS_AT_ONCE]
+        places = ",".join([f"({','.join('?' * len(page[0]))})"] * len(page))
+        db.execute(f"INSERT OR FAIL INTO {table} VALUES {places}", list(chain.from_iterable(page)))
 
 
 def get_meta(db: Db, name: str, default: Any = None) -> Any:

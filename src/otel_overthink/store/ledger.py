@@ -1,19 +1,17 @@
 """Counts records into the store, each once. One Ledger serves one transaction."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
-
-import orjson
 
 from otel_overthink.core import metrics
-from otel_overthink.core.config import Config
 from otel_overthink.core.records import NO_SESSION, Record, Reply, Session, Skipped, Turn, key_of, session_key
 from otel_overthink.core.tally import Tally
-from otel_overthink.store import deliveries
+from otel_overthink.store import deliveries, seen
 from otel_overthink.store.account import Account
-from otel_overthink.store.database import Db, Store
+from otel_overthink.store.database import Db, Store, insert_rows
+from otel_overthink.store.settle import SETTLE_SECONDS, Settling
 from otel_overthink.store.state import (
     SessionState,
     TurnState,
@@ -24,20 +22,10 @@ from otel_overthink.store.state import (
     replies_of,
     save_turn,
 )
+from otel_overthink.store.terms import Terms
 from otel_overthink.store.totals import Totals
 
-# The lines of one reply can arrive a moment apart.
-SETTLE_SECONDS = 0.5
 CLOCK_SKEW_SECONDS = 300
-
-
-class Terms(NamedTuple):
-    """How this run treats what it counts."""
-
-    config: Config
-    targets: Sequence[str] = ()  # where pings go
-    export_since: float | None = None  # None while spans are off
-    on_ping: Callable[[], None] = lambda: None
 
 
 class Ledger:
@@ -48,7 +36,9 @@ class Ledger:
         self._accounts: dict[int, Account] = {}
         self._turns: dict[int, TurnState] = {}
         self._new_keys: dict[int, int | None] = {}
-        self._new_replies: dict[int, tuple[int, int, bytes]] = {}
+        self._new_replies: defaultdict[int, dict[int, Reply]] = defaultdict(dict)  # by turn, then by id
+        self._turn_of_new_reply: dict[int, int] = {}
+        self._opened_turns: set[int] = set()
         row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'replies'").fetchone()
         self._last_reply: int = row[0] if row else 0
 
@@ -57,7 +47,7 @@ class Ledger:
         live_from, live_until = self.now - self.terms.config.active_seconds, math.inf
         if history_before is not None:
             live_from, live_until = max(live_from, history_before), self.now + CLOCK_SKEW_SECONDS
-        stored, new = self.seen([record.key for record in records]), self._new_keys
+        stored, new = seen.among(self.db, [record.key for record in records]), self._new_keys
         session = account = None
         for record in records:
             key = record.key
@@ -84,14 +74,11 @@ class Ledger:
                     turn = self.turn(account.state.turn) or self._begin_turn(account, key_of(f"{key}"), record.start)
                     new[key] = self.keep(record, account.state.turn, turn, live)
 
-    def seen(self, keys: list[int]) -> dict[int, int | None]:
-        """Those of the keys that earlier transactions counted, each with its reply's id."""
-        query = "SELECT seen.key, reply FROM json_each(?) AS wanted CROSS JOIN seen ON seen.key = wanted.value"
-        return dict(self.db.execute(query, (orjson.dumps(keys).decode(),)))
-
     def claim(self, key: int) -> bool:
         """True the first time that a key is claimed."""
-        return self.db.execute("INSERT OR IGNORE INTO seen VALUES (?, NULL)", (key,)).rowcount > 0
+        if is_new := key not in self._new_keys and not seen.among(self.db, [key]):
+            self._new_keys[key] = None
+        return is_new
 
     def account(self, session: Session) -> Account:
         key = session_key(session.agent, session.id)
@@ -108,16 +95,16 @@ class Ledger:
 
     def open_turn(self, key: int, session: int, role: str, start: float) -> TurnState:
         turn = self._turns[key] = TurnState(session, role, start, start)
+        self._opened_turns.add(key)
         return turn
 
     def dissolve_turn(self, key: int) -> list[Reply]:
         """Removes an unsettled turn, and returns its replies for the caller to keep in another."""
         replies = [reply for _, reply in replies_of(self.db, key)]
-        unsaved = [reply_id for reply_id, turn, _ in self._new_replies.values() if turn == key]
         self._turns.pop(key, None)
         self.db.execute("DELETE FROM replies WHERE turn = ?", (key,))
         self.db.execute("DELETE FROM turns WHERE key = ?", (key,))
-        return replies + [decode_reply(self._new_replies.pop(reply_id)[2]) for reply_id in unsaved]
+        return [*replies, *self._new_replies.pop(key, {}).values()]
 
     def keep(self, reply: Reply, turn_key: int, turn: TurnState, live: bool, *, export: bool = True) -> int:
         """Store a counted reply in a turn, and return its id."""
@@ -130,16 +117,23 @@ class Ledger:
         if since is not None and export and not turn.export_from and (live or since <= reply.end <= self.now):
             turn.export_from = reply_id
         reply.session = NO_SESSION
-        self._new_replies[reply_id] = (reply_id, turn_key, encode(reply))
+        self._new_replies[turn_key][reply_id] = reply
+        self._turn_of_new_reply[reply_id] = turn_key
         return reply_id
 
     def save(self) -> None:
         db = self.db
-        db.executemany("INSERT INTO seen VALUES (?, ?)", sorted(self._new_keys.items()))
-        db.executemany("INSERT INTO replies VALUES (?, ?, ?)", self._new_replies.values())
+        seen.add(db, self._new_keys)
+        rows = [(n, turn, encode(reply)) for turn, new in self._new_replies.items() for n, reply in new.items()]
+        insert_rows(db, "replies", rows)
         for key, turn in self._turns.items():
             turn.changed = self.now if turn.live else 0
-            save_turn(db, key, turn, self.now + SETTLE_SECONDS if turn.live else self.now)
+            if turn.over and not turn.live and key in self._opened_turns:
+                # Most of a history is whole turns, which are settled at once to save reading them back.
+                agent, replies = self._accounts[turn.session].tally.session.agent, self._new_replies[key]
+                Settling(db, self.terms, self.totals, self.now, key, turn, agent).run(list(replies.items()))
+            else:
+                save_turn(db, key, turn, self.now + SETTLE_SECONDS if turn.live else self.now)
         for key, account in self._accounts.items():
             if account.changed:
                 account.close(self.totals)
@@ -157,11 +151,12 @@ class Ledger:
         return self.open_turn(key, account.key, account.tally.session.agent, start)
 
     def _revise(self, account: Account, reply_id: int, report: Reply, live: bool) -> None:
-        query = "SELECT id, turn, body FROM replies WHERE id = ?"
-        if not (row := self._new_replies.get(reply_id) or self.db.execute(query, (reply_id,)).fetchone()):
+        if (turn_key := self._turn_of_new_reply.get(reply_id)) is not None:
+            before = self._new_replies[turn_key][reply_id]
+        elif row := self.db.execute("SELECT turn, body FROM replies WHERE id = ?", (reply_id,)).fetchone():
+            turn_key, before = row[0], decode_reply(row[1])
+        else:
             return  # pruned
-        _, turn_key, body = row
-        before = decode_reply(body)
         after = before.merged(report)
         if after == before:
             return
@@ -172,8 +167,8 @@ class Ledger:
         turn.end = max(turn.end, after.end)
         account.note(after.start, after.end, live=live)
         account.count(after, before)
-        if reply_id in self._new_replies:
-            self._new_replies[reply_id] = (reply_id, turn_key, encode(after))
+        if reply_id in self._turn_of_new_reply:
+            self._new_replies[turn_key][reply_id] = after
         else:
             self.db.execute("UPDATE replies SET body = ? WHERE id = ?", (encode(after), reply_id))
 

@@ -7,6 +7,7 @@ CREATE TABLE files (path BLOB PRIMARY KEY, checkpoint BLOB NOT NULL);
 
 -- The key of every record ever counted. Pruning spares it, so that a late copy is still recognised.
 CREATE TABLE seen (key INTEGER PRIMARY KEY, reply INTEGER);
+CREATE TABLE seen_recently (key INTEGER PRIMARY KEY, reply INTEGER);
 
 CREATE TABLE sessions (key INTEGER PRIMARY KEY, agent TEXT NOT NULL, last_at REAL NOT NULL, state BLOB NOT NULL);
 CREATE INDEX sessions_by_time ON sessions (last_at);

@@ -8,10 +8,12 @@ from otel_overthink.core.records import Reply
 from otel_overthink.core.roles import Role
 from otel_overthink.store import outbox
 from otel_overthink.store.database import Db
-from otel_overthink.store.ledger import SETTLE_SECONDS, Terms
 from otel_overthink.store.state import TurnState, decode_turn, replies_of, save_turn
+from otel_overthink.store.terms import Terms
 from otel_overthink.store.totals import Totals
 
+# The lines of one reply can arrive a moment apart.
+SETTLE_SECONDS = 0.5
 SLICE_SECONDS = 0.05
 PAGE_TURNS = 200
 PAGE_REPLIES = 2_000
@@ -28,27 +30,28 @@ def settle(db: Db, terms: Terms, now: float) -> bool:
     latest = now + terms.config.active_seconds + 60
     while (due := db.execute(_DUE, (now, latest, PAGE_TURNS)).fetchall()) and time.monotonic() < deadline:
         for key, state, agent in due:
-            _Settling(db, terms, totals, now, key, decode_turn(state), agent).run()
+            turn = decode_turn(state)
+            replies = replies_of(db, key, after=turn.settled_reply, limit=PAGE_REPLIES)
+            Settling(db, terms, totals, now, key, turn, agent).run(replies, more=len(replies) == PAGE_REPLIES)
             if time.monotonic() > deadline:
                 break
     totals.save()
     return bool(due)
 
 
-class _Settling:
+class Settling:
     def __init__(self, db: Db, terms: Terms, totals: Totals, now: float, key: int, turn: TurnState, agent: str) -> None:
         self.db, self.config, self.totals, self.now = db, terms.config, totals, now
         self.key, self.turn, self.agent = key, turn, agent
         self.exporting = terms.export_since is not None and turn.export_from > 0
         self.role: Role | None = self.config.roles.get(turn.role)
 
-    def run(self) -> None:
+    def run(self, replies: list[tuple[int, Reply]], *, more: bool = False) -> None:
+        """Takes the turn's next unsettled replies with their ids, and saves the turn."""
         turn, now = self.turn, self.now
         if now < turn.awaits_role_until <= now + self.config.active_seconds + 60:
             save_turn(self.db, self.key, turn, turn.awaits_role_until)
             return
-        replies = replies_of(self.db, self.key, after=turn.settled_reply, limit=PAGE_REPLIES)
-        more = len(replies) == PAGE_REPLIES
         # Only a live turn has a `changed` time. Neither a record dated ahead nor the clock keeps a turn open.
         idle_at = min(turn.end, turn.changed or turn.end) + self.config.active_seconds
         idle = not now < idle_at <= now + self.config.active_seconds + 60

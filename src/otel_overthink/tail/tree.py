@@ -15,9 +15,9 @@ from typing import Generic, Protocol, TypeVar
 from otel_overthink.tail.files import Stamp, stamp_of
 
 HOTTEST_FILES = 8
-HOT_FILES = 64
-COLD_FILES_PER_SWEEP = 200
-FOLDERS_PER_SWEEP = 100
+HOT_FILES = 32
+COLD_FILES_PER_SWEEP = 100
+FOLDERS_PER_SWEEP = 50
 CLOCK_TICK_SECONDS = 2
 
 

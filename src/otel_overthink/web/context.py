@@ -8,7 +8,7 @@ from aiohttp import web
 
 from otel_overthink.export.snapshot import Health
 from otel_overthink.store.database import Store
-from otel_overthink.store.ledger import Terms
+from otel_overthink.store.terms import Terms
 
 
 class Context(NamedTuple):

@@ -17,7 +17,7 @@ from otel_overthink.core.contact import FILE_NAME, Contact, read_contact, write_
 from otel_overthink.core.errors import UserError
 from otel_overthink.export.snapshot import Health
 from otel_overthink.store.database import Store, StoreError
-from otel_overthink.store.ledger import Terms
+from otel_overthink.store.terms import Terms
 from otel_overthink.web import api, probes, progress, traces
 from otel_overthink.web.context import CONTEXT, MAX_JSON_BYTES, Context
 from otel_overthink.web.guard import guard
