@@ -1,4 +1,4 @@
-"""200 sessions, 1,000 replies a second in all: `python -m benchmarks.load [--mb 1000] [--seconds 30] [--spans]`."""
+"""200 sessions, 1,000 replies a second in all: `python -m benchmarks.load [--mb 1000] [--seconds 60] [--spans]`."""
 
 import argparse
 import random
@@ -14,7 +14,8 @@ from benchmarks.timing import moment_when, peak_megabytes, scratch_processes, sp
 from tests.support.logs import PiLog, append, prose
 
 SESSIONS, REPLIES_A_SECOND = 200, 1_000
-SCRAPES_A_SECOND = 4
+REPLIES_IN_A_TURN = 25
+SCRAPES_A_SECOND = 2
 COUNTED = re.compile(r'^overthink_blocks_total\{agent="pi",model="load"\} (\S+)', re.MULTILINE)
 
 
@@ -27,6 +28,8 @@ def write(logs, seconds):
     for number in range(seconds * REPLIES_A_SECOND):
         time.sleep(max(began + number / REPLIES_A_SECOND - time.perf_counter(), 0))
         log = logs[number % SESSIONS]
+        if number // SESSIONS % REPLIES_IN_A_TURN == number % REPLIES_IN_A_TURN:
+            log.ask()
         append(log.path, log.reply_line(texts[number % len(texts)], model="load"), log.entry(result))
         written.append(time.perf_counter())
     return written
@@ -57,7 +60,7 @@ def measure(collector, logs, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mb", type=int, default=1000, help="of history beside the live sessions")
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--spans", action="store_true", help="also export spans")
     args = parser.parse_args()
     with scratch_processes(pi_history(args.mb)) as processes:
@@ -69,7 +72,8 @@ def main():
             time.sleep(2)
             measure(collector, logs, args.seconds)
             if args.spans:
-                collector.wait_metric("export_sent_spans_total", 2 * args.seconds * REPLIES_A_SECOND)
+                spans = 2 * args.seconds * REPLIES_A_SECOND
+                moment_when(lambda: collector.metrics()("export_sent_spans_total") >= spans, 0.5)
         finally:
             shutil.rmtree(logs[0].path.parent)
 

@@ -35,9 +35,10 @@ def sketch(text: str) -> bytes:
     if len(text) > SKETCHED_CHARS:
         text = text[: SKETCHED_CHARS // 2] + text[-SKETCHED_CHARS // 2 :]
     data = text.lower().encode(errors="replace")
-    hashes = map(crc32, _SHINGLE.findall(data))
-    smallest = {value % SKETCH_SLOTS: value for value in sorted(hashes, reverse=True)}
-    return bytes(smallest[slot] // SKETCH_SLOTS % 255 + 1 if slot in smallest else 0 for slot in range(SKETCH_SLOTS))
+    slots = bytearray(SKETCH_SLOTS)
+    for value in sorted(map(crc32, _SHINGLE.findall(data)), reverse=True):
+        slots[value % SKETCH_SLOTS] = value // SKETCH_SLOTS % 255 + 1
+    return bytes(slots)
 
 
 def alike(one: bytes, other: bytes) -> bool:

@@ -36,10 +36,11 @@ class Rule(Struct, frozen=True):
         return value
 
     def level(self, share: Share) -> Level:
-        if share.chars < self.min_chars:
-            return Level.ok
-        value = self.value(share) - self.over
-        return max((level for level, limit in self.thresholds.items() if value >= limit), default=Level.ok)
+        value, reached = self.value(share) - self.over, Level.ok
+        for level, limit in self.thresholds.items():
+            if value >= limit and level > reached and share.chars >= self.min_chars:
+                reached = level
+        return reached
 
     def describe(self, share: Share, level: Level) -> str:
         return f"{self.value(share):,} {self.unit} (threshold {self.thresholds[level]:,})"
