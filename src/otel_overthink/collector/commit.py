@@ -24,7 +24,7 @@ class Slice(NamedTuple):
 
 def commit(store: Store, terms: Terms, now: float, slices: Sequence[Slice], vanished: Sequence[str]) -> None:
     try:
-        with counting(store, terms, now) as ledger:
+        with counting(store, terms, now, bulk=any(one.history_before is not None for one in slices)) as ledger:
             for one in slices:
                 ledger.add(one.batch.records, history_before=one.history_before)
             _save_places(ledger.db, slices, vanished)

@@ -67,10 +67,12 @@ class Store:
         self._only_one.release()
 
     @contextmanager
-    def write(self) -> Iterator[Db]:
+    def write(self, *, bulk: bool = False) -> Iterator[Db]:
+        """A checkpoint stalls the commit that brings it on. Few long ones suit `bulk` work, and short ones the rest."""
         with self._writing, self._translating():
             try:
                 with self._db:
+                    self._db.execute(f"PRAGMA wal_autocheckpoint = {20_000 if bulk else 1_000}")
                     self._db.execute("BEGIN IMMEDIATE")
                     changes = self._db.total_changes
                     yield self._db
@@ -109,7 +111,7 @@ class Store:
         try:
             db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000;"
-                "PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 16000000"
+                "PRAGMA journal_size_limit = 16000000"
             )
             if version < VERSION:
                 db.executescript(f"BEGIN; {''.join(MIGRATIONS[version:])}")

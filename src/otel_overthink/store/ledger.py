@@ -174,8 +174,8 @@ class Ledger:
 
 
 @contextmanager
-def counting(store: Store, terms: Terms, now: float) -> Iterator[Ledger]:
-    with store.write() as db:
+def counting(store: Store, terms: Terms, now: float, *, bulk: bool = False) -> Iterator[Ledger]:
+    with store.write(bulk=bulk) as db:
         ledger = Ledger(db, terms, now)
         yield ledger
         ledger.save()
