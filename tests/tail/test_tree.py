@@ -37,3 +37,16 @@ def test_files_that_hold_credentials_are_never_candidates(tmp_path):
     tree = Tree([Root(str(tmp_path / "agent"))])
     tree.walk()
     assert [os.path.basename(path) for path in tree.files] == ["run.json"]
+
+
+def test_a_glance_reaches_every_file_that_is_being_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(tree_module, "BUSY_SECONDS", 3600)
+    logs = [append(tmp_path / f"many/{number}.jsonl", b"x") for number in range(200)]
+    tree = Tree([Root(str(tmp_path / "many"))])
+    tree.walk()
+    tree.hint(str(append(log, b"y")) for log in logs)
+    tree.take_changed()
+    for log in logs:
+        append(log, b"z")
+    tree.glance()
+    assert len(tree.take_changed()) == 200

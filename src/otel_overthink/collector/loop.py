@@ -9,6 +9,7 @@ from otel_overthink.collector.engine import Engine
 from otel_overthink.tail.events import FileEvents
 
 GLANCE_SECONDS = 0.25
+BUSY_GLANCE_SECONDS = 0.02  # file events come only ten times a second
 SWEEP_SECONDS = 1.0
 
 
@@ -28,7 +29,7 @@ class Loop:
         busy, sweep_at, was_ready = True, 0.0, False
         try:
             while not self._stopping:
-                hints = self._gather(0 if busy else GLANCE_SECONDS)
+                hints = self._gather(0 if busy else self._patience())
                 if sweeping := time.monotonic() >= sweep_at:
                     sweep_at = time.monotonic() + SWEEP_SECONDS
                 if follower := self._engine.follower:
@@ -44,6 +45,10 @@ class Loop:
                     self._after_sweep()
         finally:
             events.close()
+
+    def _patience(self) -> float:
+        follower = self._engine.follower
+        return BUSY_GLANCE_SECONDS if follower and follower.tree.busy else GLANCE_SECONDS
 
     def _gather(self, seconds: float) -> set[str]:
         hints: set[str] = set()

@@ -14,6 +14,7 @@ from typing import Generic, Protocol, TypeVar
 
 from otel_overthink.tail.files import Stamp, stamp_of
 
+BUSY_SECONDS = 1
 HOTTEST_FILES = 8
 HOT_FILES = 32
 COLD_FILES_PER_SWEEP = 100
@@ -46,6 +47,7 @@ class Tree(Generic[R]):
         self._owners: dict[tuple[R, str], str] = {}  # by real path, so that a symlink loop ends
         self._changed: dict[str, None] = {}
         self._hot: dict[str, None] = {}
+        self.busy: dict[str, float] = {}  # the files that changed a moment ago, and when
         self._turns: dict[str, list[str]] = {"files": [], "folders": []}
 
     def take_changed(self) -> list[str]:
@@ -65,7 +67,9 @@ class Tree(Generic[R]):
         self._hot = dict.fromkeys(newest[-HOT_FILES:])
 
     def glance(self) -> None:
-        for path in list(islice(reversed(self._hot), HOTTEST_FILES)):
+        since = time.monotonic() - BUSY_SECONDS
+        self.busy = {path: at for path, at in self.busy.items() if at > since}
+        for path in {*islice(reversed(self._hot), HOTTEST_FILES), *self.busy}:
             self._check_file(path)
 
     def sweep(self) -> None:
@@ -173,6 +177,7 @@ class Tree(Generic[R]):
         except OSError:
             stamp = Stamp()  # the attempt to read it will name the cause
         if stamp != before:
+            self.busy[path] = time.monotonic()
             self._note(root, path, stamp)
 
     def _note(self, root: R, path: str, stamp: Stamp) -> None:
