@@ -8,17 +8,19 @@ from statistics import median
 
 import psutil
 
-from benchmarks.histories import expected_sessions, pi_history
+from benchmarks.histories import CACHE, expected_sessions, pi_history
 from benchmarks.timing import PROGRAM, moment_when, peak_megabytes, scratch_processes, seconds
 from otel_overthink.collector.engine import FIRST_PRUNE_SECONDS
 from tests.support.logs import PiLog
 
 IDLE_SECONDS = 30
+CONFIG = CACHE / "config.toml"
 
 
 def start(processes):
+    flags = ["--state-dir", processes.folder / "state", "--config", CONFIG]
     began = time.perf_counter()
-    return began, processes.collector("--state-dir", processes.folder / "state", wait=False, command=[PROGRAM])
+    return began, processes.collector(*flags, wait=False, command=[PROGRAM])
 
 
 def stop(collector, number):
@@ -56,6 +58,7 @@ def idle(collector, figures):
 
 
 def one_round(home):
+    seconds([PROGRAM, "scan", "--json"], home)  # fills the page cache
     figures = {"scan, s": seconds([PROGRAM, "scan", "--json"], home)}
     with scratch_processes(home) as processes:
         collector = first_import(processes, figures)
@@ -78,9 +81,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mb", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep-days", type=int, default=3650, help="the default keeps every reply; 1 keeps none")
     args = parser.parse_args()
     home = pi_history(args.mb)
-    seconds([PROGRAM, "scan", "--json"], home)  # fills the page cache
+    CONFIG.write_text(f"keep_days = {args.keep_days}")
     rounds = [one_round(home) for _ in range(args.rounds)]
     print(f"{args.mb:,} MB in {len(expected_sessions(home)):,} files")
     for name in rounds[0]:

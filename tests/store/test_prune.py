@@ -67,3 +67,14 @@ def test_in_steady_use_the_store_grows_by_little_more_than_the_keys(home, collec
 
     after_a_month = size_after(30)
     assert (size_after(60) - after_a_month) / (60 * 50) < 60
+
+
+def test_history_past_its_time_counts_without_being_stored(home, collector, monkeypatch):
+    monkeypatch.setattr(engine, "FIRST_PRUNE_SECONDS", 3600)
+    log = PiLog(home)
+    for days in (30, 20, 3):
+        log.ask(at=collector.now - days * DAY).reply(100, tool=None, at=collector.now - days * DAY)
+    before = lasting(metrics := collector.poll())
+    assert (metrics("chars_total"), metrics("phase_replies_total"), rows(collector, "replies")) == (300, 3, 1)
+    shutil.copy(log.path, log.path.with_name("restored.jsonl"))
+    assert lasting(collector.poll()) == before

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from otel_overthink.collector.engine import Engine
 from otel_overthink.tail.events import FileEvents
 
-GLANCE_SECONDS = 0.25
-BUSY_GLANCE_SECONDS = 0.02  # file events come only ten times a second
+GLANCE_SECONDS = 0.34
+BUSY_GLANCE_SECONDS = 0.02  # file events come only a few times a second
 SWEEP_SECONDS = 1.0
 
 

@@ -11,6 +11,7 @@ from otel_overthink.core.tally import Tally
 from otel_overthink.store import deliveries, seen
 from otel_overthink.store.account import Account
 from otel_overthink.store.database import Db, Store, insert_rows
+from otel_overthink.store.prune import kept_since
 from otel_overthink.store.settle import SETTLE_SECONDS, Settling
 from otel_overthink.store.state import (
     SessionState,
@@ -26,6 +27,7 @@ from otel_overthink.store.terms import Terms
 from otel_overthink.store.totals import Totals
 
 CLOCK_SKEW_SECONDS = 300
+_TURN_BITS = (1 << 44) - 1
 
 
 class Ledger:
@@ -123,17 +125,11 @@ class Ledger:
 
     def save(self) -> None:
         db = self.db
+        for key, turn in self._turns.items():
+            self._save_turn(key, turn)
         seen.add(db, self._new_keys)
         rows = [(n, turn, encode(reply)) for turn, new in self._new_replies.items() for n, reply in new.items()]
         insert_rows(db, "replies", rows)
-        for key, turn in self._turns.items():
-            turn.changed = self.now if turn.live else 0
-            if turn.over and not turn.live and key in self._opened_turns:
-                # Most of a history is whole turns, which are settled at once to save reading them back.
-                agent, replies = self._accounts[turn.session].tally.session.agent, self._new_replies[key]
-                Settling(db, self.terms, self.totals, self.now, key, turn, agent).run(list(replies.items()))
-            else:
-                save_turn(db, key, turn, self.now + SETTLE_SECONDS if turn.live else self.now)
         for key, account in self._accounts.items():
             if account.changed:
                 account.close(self.totals)
@@ -144,10 +140,24 @@ class Ledger:
                     self.pinged = True
         self.totals.save()
 
+    def _save_turn(self, key: int, turn: TurnState) -> None:
+        turn.changed = self.now if turn.live else 0
+        if turn.live or not (turn.over and key in self._opened_turns):
+            save_turn(self.db, key, turn, self.now + SETTLE_SECONDS if turn.live else self.now)
+            return
+        # Most of a history is whole turns. They are settled at once, and not stored only to be pruned.
+        agent, replies = self._accounts[turn.session].tally.session.agent, self._new_replies[key]
+        due = Settling(self.db, self.terms, self.totals, self.now, key, turn, agent).run(list(replies.items()))
+        if due or turn.export_from or turn.end >= kept_since(self.terms.config, self.now):
+            save_turn(self.db, key, turn, due)
+        else:
+            self._new_keys |= {reply.key: None for reply in self._new_replies.pop(key).values()}
+
     def _begin_turn(self, account: Account, key: int, start: float) -> TurnState:
         if previous := self.turn(account.state.turn):
             previous.over = True
-        account.state.turn = key
+        # With their session's high bits, its turns lie together on disk, and so do their replies in the index.
+        account.state.turn = key = account.key & ~_TURN_BITS | key & _TURN_BITS
         return self.open_turn(key, account.key, account.tally.session.agent, start)
 
     def _revise(self, account: Account, reply_id: int, report: Reply, live: bool) -> None:

@@ -16,9 +16,13 @@ _OLD_SPAN_SESSIONS = """
 """
 
 
+def kept_since(config: Config, now: float) -> float:
+    return now - max(config.keep_days * DAY, config.active_seconds)
+
+
 def prune(db: Db, config: Config, now: float) -> bool:
     """Deletes one page, and returns whether there is more."""
-    before = now - max(config.keep_days * DAY, config.active_seconds)
+    before = kept_since(config, now)
     old = db.execute(_OLD_TURNS, (before, PAGE_TURNS)).fetchall()
     db.executemany("DELETE FROM replies WHERE turn = ?", old)
     db.executemany("DELETE FROM turns WHERE key = ?", old)

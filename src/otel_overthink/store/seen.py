@@ -8,7 +8,7 @@ import orjson
 
 from otel_overthink.store.database import Db, get_meta, insert_rows, set_meta
 
-MAX_RECENT_KEYS = 60_000
+MAX_RECENT_KEYS = 120_000
 _FIND = "SELECT found.key, reply FROM json_each(?1) AS wanted CROSS JOIN {} AS found ON found.key = wanted.value"
 _FIND_IN_BOTH = f"{_FIND.format('seen')} UNION ALL {_FIND.format('seen_recently')}"
 

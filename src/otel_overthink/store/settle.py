@@ -32,7 +32,8 @@ def settle(db: Db, terms: Terms, now: float) -> bool:
         for key, state, agent in due:
             turn = decode_turn(state)
             replies = replies_of(db, key, after=turn.settled_reply, limit=PAGE_REPLIES)
-            Settling(db, terms, totals, now, key, turn, agent).run(replies, more=len(replies) == PAGE_REPLIES)
+            settling = Settling(db, terms, totals, now, key, turn, agent)
+            save_turn(db, key, turn, settling.run(replies, more=len(replies) == PAGE_REPLIES))
             if time.monotonic() > deadline:
                 break
     totals.save()
@@ -46,12 +47,11 @@ class Settling:
         self.exporting = terms.export_since is not None and turn.export_from > 0
         self.role: Role | None = self.config.roles.get(turn.role)
 
-    def run(self, replies: list[tuple[int, Reply]], *, more: bool = False) -> None:
-        """Takes the turn's next unsettled replies with their ids, and saves the turn."""
+    def run(self, replies: list[tuple[int, Reply]], *, more: bool = False) -> float | None:
+        """Takes the turn's next unsettled replies with their ids, and returns when it is next due, if ever."""
         turn, now = self.turn, self.now
         if now < turn.awaits_role_until <= now + self.config.active_seconds + 60:
-            save_turn(self.db, self.key, turn, turn.awaits_role_until)
-            return
+            return turn.awaits_role_until
         # Only a live turn has a `changed` time. Neither a record dated ahead nor the clock keeps a turn open.
         idle_at = min(turn.end, turn.changed or turn.end) + self.config.active_seconds
         idle = not now < idle_at <= now + self.config.active_seconds + 60
@@ -75,7 +75,7 @@ class Settling:
                 outbox.queue_turn(self.db, self.key)
         self._count(phased)
         due = now if more else idle_at if quiet else now + SETTLE_SECONDS
-        save_turn(self.db, self.key, turn, None if ended else due)
+        return None if ended else due
 
     def _check(self, role: Role, reply: Reply) -> None:
         verdict = role.verdict(reply)

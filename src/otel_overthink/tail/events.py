@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import watchfiles
 
 log = logging.getLogger(__name__)
-GATHER_MS = 50
+GATHER_MS = 70  # also how often the watcher wakes while nothing happens
 
 
 class FileEvents:
