@@ -8,7 +8,7 @@ KIMI_METADATA = {"type": "metadata", "protocol_version": "1.4"}
 def kimi_cli_wire(start, *sizes):
     events = [("TurnBegin", {})]
     for size in sizes:
-        think = {"type": "think", "think": prose(size)}
+        think = {"type": "think", "think": prose(size, seed=size)}
         events += [("StepBegin", {}), ("ContentPart", think), ("ToolCall", {"id": "c", "function": {"name": "Glob"}})]
         events += [("SubagentEvent", {"event": {"type": "ContentPart", "payload": think}}), ("StatusUpdate", {})]
     lines = [
@@ -22,7 +22,12 @@ def kimi_code_wire(start, *sizes):
     for size in sizes:
         step = {"stepUuid": f"step-{size}"}
         events = [
-            step | {"type": "content.part", "uuid": f"part-{size}", "part": {"type": "think", "think": prose(size)}},
+            step
+            | {
+                "type": "content.part",
+                "uuid": f"part-{size}",
+                "part": {"type": "think", "think": prose(size, seed=size)},
+            },
             step | {"type": "tool.call", "uuid": "Bash_0", "name": "Bash"},
             {"type": "step.end", "uuid": f"step-{size}", "usage": {"output": 40}, "finishReason": "tool_use"},
         ]
@@ -38,7 +43,9 @@ def grok_updates(*steps):
         if isinstance(step, int):
             found.append({"sessionUpdate": "turn_completed", "usage": {"reasoningTokens": step}})
         else:
-            found += [{"sessionUpdate": "agent_thought_chunk", "content": {"text": prose(size)}} for size in step]
+            found += [
+                {"sessionUpdate": "agent_thought_chunk", "content": {"text": prose(size, seed=size)}} for size in step
+            ]
             found += [{"sessionUpdate": "tool_call"}, {"sessionUpdate": "tool_call_update"}]
     return [
         {"timestamp": 1.7e9 + n, "params": {"sessionId": "g1", "update": update, "_meta": {"eventId": f"g1-{n}"}}}

@@ -1,0 +1,78 @@
+"""A store of each released version opens whole. RELEASE_STORE=1 writes the one for this version, once."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from otel_overthink.store.database import APPLICATION_ID, VERSION
+from tests.support.logs import PiLog, install
+from tests.support.other_agents import install_without_samples
+from tests.support.otlp import drain
+from tests.support.spans import chat, receive
+
+RELEASED = Path(__file__).with_name("released")
+NOW = 1_800_000_000
+SAMPLES = ["pi/errors", "copilot/calm", "claude-code/calm", "codex/calm", "opencode/calm", "qwen-code/calm"]
+SAMPLES += ["gemini-cli/resume", "devin/built-database", "devin/built-transcript"]
+
+
+@pytest.fixture(autouse=True)
+def logs(home, collector, backend):
+    for sample in SAMPLES:
+        install(sample, home)
+    install_without_samples(home)
+    collector.now = collector.export_since = NOW
+
+
+def counters(metrics):
+    kept = [s for s in metrics.samples if s.name.endswith(("_total", "_bucket")) and "model" in s.labels]
+    return {" ".join([s.name, *s.labels.values()]): s.value for s in kept if "phase" not in s.labels}
+
+
+def release(home, collector):
+    """History of every agent, an open turn, a received span, unsent spans and an unsent ping."""
+    collector.poll()
+    collector.send = lambda ping: False
+    log = PiLog(home, "open", clock=collector.clock).ask().reply(6_000)
+    metrics = receive(collector, chat(50, at=NOW))
+    log.path.unlink()
+    collector.poll()
+    with collector.store.write() as db:
+        db.execute("UPDATE files SET path = replace(path, ?, '~')", (str(home),))
+        db.execute("UPDATE meta SET name = replace(name, ?, '~')", (str(home),))
+        # Some readers save a path. A filler of the same length keeps the encoding whole.
+        dump = "\n".join(db.iterdump()).replace(bytes(home).hex().upper(), b"x".hex() * len(bytes(home)))
+    (RELEASED / f"{VERSION}.sql").write_text(f"{dump}\n")
+    (RELEASED / f"{VERSION}.json").write_text(json.dumps(counters(metrics), indent=0) + "\n")
+
+
+def test_this_version_has_a_released_store(home, collector):
+    if os.environ.get("RELEASE_STORE") and not (RELEASED / f"{VERSION}.sql").exists():
+        release(home, collector)
+    assert (RELEASED / f"{VERSION}.sql").exists()
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_it_keeps_its_counts_and_queues_and_recognises_its_logs(version, home, collector, backend):
+    collector.folder.mkdir()
+    with closing(sqlite3.connect(collector.folder / "store.db", isolation_level=None)) as db:
+        db.executescript((RELEASED / f"{version}.sql").read_text())
+        db.executescript(f"PRAGMA user_version = {version}; PRAGMA application_id = {APPLICATION_ID}")
+        db.execute("UPDATE files SET path = CAST(replace(path, '~', ?) AS BLOB)", (str(home),))
+        db.execute("UPDATE meta SET name = replace(name, '~', ?)", (str(home),))
+    metrics = collector.poll(after=60)
+    assert metrics("read_bytes_total") > 0  # the copies are other files, so each is read from its top
+    released = json.loads((RELEASED / f"{version}.json").read_text())
+    assert {name: value for name, value in counters(metrics).items() if name in released} == released
+    assert {sample.value for sample in metrics.series("source_up")} == {1}
+
+    PiLog(home, "open", clock=collector.clock).reply(13_000, tool=None)
+    assert (collector.poll()("session_chars", session="open"), collector.kinds) == (19_000, ["warn", "critical"])
+    collector.poll(after=1)
+    drain(collector)
+    assert (len(backend.spans()), len({span.trace_id for span in backend.spans()})) == (5, 1)
+    assert not list(collector.folder.glob("*damaged*"))
