@@ -61,7 +61,7 @@ def test_a_huge_line_is_skipped_and_counted(filler, size, reason, home, capped):
 
 def test_deep_nesting_costs_its_own_line(home, capped):
     log = PiLog(home)
-    nested = b"[" * 200_000 + b"]" * 200_000
+    nested = b"[" * 2_000_000 + b"]" * 2_000_000  # Python 3.14 reads as deep as its stack allows
     append(log.path, nested + b"\n", log.reply_line(7).replace(b'"arguments":{}', b'"arguments":' + nested))
     log.reply(20)
     capped.wait_metric("chars_total", 20)
