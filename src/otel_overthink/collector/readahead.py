@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 
 from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, read_batch, read_packed, unpack
-from otel_overthink.sources.workers import start_workers, usable_cores
+from otel_overthink.sources.workers import start_workers, stop_workers, usable_cores
 
 MAX_WORKERS = 4  # more cannot be kept busy by the one process that writes the store
 BUNDLES_AHEAD = 20
@@ -27,7 +27,7 @@ class ReadAhead:
 
     def stop(self) -> None:
         if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
+            stop_workers(self._pool)
         self._pool, self._ordered = None, {}
 
     def order(self, upcoming: Iterable[tuple[Job, int]], examine_from: float) -> None:

@@ -19,7 +19,7 @@ from otel_overthink.core.tally import Tally
 from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
 from otel_overthink.sources.reading import Checkpoint, Reading, explain
 from otel_overthink.sources.roots import Root, reading_order
-from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, start_workers, usable_cores
+from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, start_workers, stop_workers, usable_cores
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
 
@@ -88,7 +88,7 @@ def survey(
         apply: Callable[..., Iterator[list[tuple[Result[T], array[int]]]]] = map
         if len(logs) > 1 and sum(log.size for log in logs) > WORTH_WORKERS_BYTES and usable_cores() > 1:
             pool = start_workers(usable_cores())
-            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            stack.callback(stop_workers, pool)
             apply = pool.map
         results, keys = [], []
         for bundle in apply(read, _bundles([log] for log in logs)):

@@ -40,6 +40,11 @@ def start_workers(count: int) -> ProcessPoolExecutor:
     return _Pool(count, multiprocessing.get_context(method), initializer=_prepare)
 
 
+def stop_workers(pool: ProcessPoolExecutor) -> None:
+    # Without the wait, Python's exit hook can write to a pipe that the pool is closing, and print a traceback.
+    pool.shutdown(wait=True, cancel_futures=True)
+
+
 def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000)  # records hold no cycles
 

@@ -1,0 +1,31 @@
+"""A pool that is still closing when Python exits can print a traceback, so none outlives its work."""
+
+import multiprocessing
+
+from otel_overthink.collector import readahead
+from otel_overthink.collector.batches import Job
+from otel_overthink.sources import survey
+from otel_overthink.sources.reading import Checkpoint
+from tests.support.harness import scan
+from tests.support.logs import PiLog
+
+
+def test_a_scan_leaves_no_worker(home, monkeypatch):
+    monkeypatch.setattr(survey, "WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(survey, "usable_cores", lambda: 2)
+    for session in ("a", "b"):
+        PiLog(home, session).reply(500)
+    assert [session["chars"] for session in scan()] == [500, 500]
+    assert multiprocessing.active_children() == []
+
+
+def test_a_stopped_read_ahead_leaves_no_worker(home, monkeypatch):
+    monkeypatch.setattr(readahead, "usable_cores", lambda: 2)
+    log = PiLog(home)
+    log.reply(500)
+    ahead = readahead.ReadAhead({})
+    ahead.start()
+    ahead.order([(Job(str(log.path), Checkpoint("pi"), 0), 1)], 0)
+    assert multiprocessing.active_children()
+    ahead.stop()
+    assert multiprocessing.active_children() == []
