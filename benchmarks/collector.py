@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.histories import CACHE, expected_sessions, pi_history
 from benchmarks.timing import PROGRAM, moment_when, peak_megabytes, scratch_processes, seconds
-from otel_overthink.collector.engine import FIRST_PRUNE_SECONDS
+from otel_overthink.collector.collector import FIRST_PRUNE_SECONDS
 from tests.support.logs import PiLog
 
 IDLE_SECONDS = 30

@@ -4,7 +4,7 @@ import random
 import time
 
 from benchmarks.timing import moment_when, scratch_processes, spread
-from otel_overthink.core.rules import DEFAULT_RULES, Level
+from otel_overthink.count.rules import DEFAULT_RULES, Level
 from tests.support.harness import COMMAND
 from tests.support.logs import PiLog
 

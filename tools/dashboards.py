@@ -5,8 +5,8 @@ import json
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
-from otel_overthink.core import metrics as m
-from otel_overthink.core.rules import DEFAULT_RULES, Level
+from otel_overthink import metrics as m
+from otel_overthink.count.rules import DEFAULT_RULES, Level
 from otel_overthink.stack.dashboards import COLOURS
 from tools.panels import bars, board, heat, lines, listing, named_values, number, selector
 
@@ -15,7 +15,7 @@ AGENT = selector("job", "instance", "agent")
 MODEL_LABELS = ("job", "instance", "agent", "model")
 MODEL = selector(*MODEL_LABELS)
 VARIABLES = {"job": m.BUILD, "instance": m.BUILD, "agent": m.REPLIES, "model": m.REPLIES}
-SHARE = "instance, agent, session, model"
+SESSION = "instance, agent, session, model"
 BAD_IF_ANY = (("green", None), ("red", 1))
 BAD_IF_ZERO = (("red", None), ("green", 1))
 
@@ -50,8 +50,8 @@ def now():
     built.with_panel(
         listing(
             "Active sessions",
-            "Each model's share of each active session, worst first. A level never falls.",
-            f"sort_desc(max by ({SHARE}, project) ({with_project(f'{m.LEVEL}{MODEL}')}))",
+            "Each model in each active session, worst first. A level never falls.",
+            f"sort_desc(max by ({SESSION}, project) ({with_project(f'{m.LEVEL}{MODEL}')}))",
             value="level",
         ).override_by_name(
             "level",
@@ -63,7 +63,7 @@ def now():
         listing(
             "Firing alerts",
             "The alerts that Prometheus is firing now.",
-            f"max by (alertname, {SHARE}) (ALERTS{firing})",
+            f"max by (alertname, {SESSION}) (ALERTS{firing})",
         )
     )
     for index, (name, metric) in enumerate(m.FIGURES.items()):
@@ -123,7 +123,8 @@ def models():
         ),
         bars(
             "Incident rate",
-            "The share of all stored sessions with a block over 12,000 chars, 80 blocks or 100,000 chars.",
+            "How many of a model's stored sessions have, from that model, a block over 12,000 chars, "
+            "80 blocks or 100,000 chars.",
             "percentunit",
             {
                 "{{model}}": f"sort_desc(sum by (model) ({m.INCIDENTS}{MODEL}) "

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from otel_overthink.core.metrics import CATALOGUE
-from otel_overthink.core.rules import DEFAULT_RULES, STEPS
+from otel_overthink.count.rules import DEFAULT_RULES, STEPS
+from otel_overthink.metrics import CATALOGUE
 from otel_overthink.stack.files import RULES_FILE, Wiring, stack_files
 from tools.dashboards import templates
 

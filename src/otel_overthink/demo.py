@@ -67,6 +67,6 @@ def play(folder: Path, speed: float) -> None:
         for owner, habit in enumerate(_HABITS)
         for index, chars in enumerate(habit.live)
     ]
-    for share, owner, chars in sorted(steps):
-        time.sleep(max(began + share * LIVE_SECONDS / speed - time.monotonic(), 0))
+    for fraction, owner, chars in sorted(steps):
+        time.sleep(max(began + fraction * LIVE_SECONDS / speed - time.monotonic(), 0))
         logs[owner].add(chars, time.time())

@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
-from otel_overthink.core.config import load_config
-from otel_overthink.core.errors import UserError
-from otel_overthink.core.names import model_name
-from otel_overthink.core.phases import PHASES
-from otel_overthink.core.roles import Effort, Role
+from otel_overthink.config.file import load_config
+from otel_overthink.count.phases import PHASES
+from otel_overthink.count.roles import Effort, Role
+from otel_overthink.errors import UserError
+from otel_overthink.names import model_name
 
 __all__ = ["DashScopeOptions", "OpenAIOptions", "Phase", "Policy", "PolicyError", "UnsupportedError", "load_policy"]
 

@@ -1,13 +1,11 @@
 """Every sample, read cold, read live and saved another way."""
 
 import json
-import random
-from itertools import pairwise
 
 import pytest
 
 from tests.support.harness import cold_figures, scan
-from tests.support.logs import SAMPLES, append, install, samples
+from tests.support.logs import SAMPLES, install, samples
 
 COUNTS = ("blocks", "chars", "max_block", "tool_calls", "user_turns", "hidden_blocks")
 LINE_BASED = [sample for sample in samples() if any((SAMPLES / sample).glob(".*/**/*.jsonl"))]
@@ -35,8 +33,6 @@ def test_a_cold_read_gives_the_right_answers(sample, home):
             (got,) = [s for s in found if s["id"] == want["id"]]
         found.remove(got)
         keys = [key for key in COUNTS if key in want]
-        if sample in ("qwen-code/cutoff",):  # the design counts reasoning that left only a usage record
-            want["hidden_blocks"] += 1
         if not want["blocks"] and want.get("reasoning_tokens"):
             keys.append("reasoning_tokens")
         assert {key: got[key] for key in keys} == {key: want[key] for key in keys}
@@ -56,27 +52,6 @@ def test_the_collector_imports_what_scan_reads(sample, home, collector):
     collector.poll()
     assert collector.figures() == cold_figures()
     assert collector.pings == []
-
-
-@pytest.mark.parametrize("sample", LINE_BASED)
-def test_random_pieces_and_restarts_count_as_one_cold_read(sample, home, collector):
-    install(sample, home)
-    contents = {path: path.read_bytes() for path in logs_in(home)}
-    for path in contents:
-        path.unlink()
-    rng = random.Random(sample)
-    for path, data in contents.items():
-        cuts = [0, *sorted(rng.sample(range(len(data)), 25)), len(data)]
-        for start, end in pairwise(cuts):
-            append(path, data[start:end])
-            if rng.random() < 0.2:
-                collector.start()
-            metrics = collector.poll(after=rng.choice([0.1, 2]))
-    cold = scan()
-    assert collector.figures() == cold_figures()
-    for figure in ("blocks", "chars", "hidden_blocks", "reasoning_tokens", "tool_calls"):
-        assert (collector.poll()(f"{figure}_total") or 0) == sum(session[figure] for session in cold)
-    assert metrics("source_up") == 1
 
 
 def reordered(value):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from otel_overthink.core.config import Config
-from otel_overthink.core.pings import Ping
-from otel_overthink.core.records import Session
+from otel_overthink.config.file import Config
+from otel_overthink.count.pings import Ping
 from otel_overthink.export.notify.targets import targets_for
+from otel_overthink.records import Session
 from tests.support.logs import PiLog
 from tests.support.processes import free_port, program, wait_for
 

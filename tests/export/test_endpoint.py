@@ -1,6 +1,6 @@
 import pytest
 
-from otel_overthink.core.errors import UserError
+from otel_overthink.errors import UserError
 from otel_overthink.export.otlp.endpoint import endpoint_for
 
 

@@ -28,7 +28,7 @@ def test_totals_are_withheld_until_the_catch_up_is_done(home, collector, monkeyp
     monkeypatch.setattr("otel_overthink.collector.batches.SLICE_BYTES", 100)
     monkeypatch.setattr("otel_overthink.collector.follower.STEP_RECORDS", 1)
     PiLog(home).reply(300).reply(300).reply(300).reply(300)
-    collector.start().engine.step()
+    collector.start().step()
     early = collector.metrics()
     assert (early("ready"), early("blocks_total"), early("block_chars_count")) == (0, None, None)
     assert early("session_blocks") >= 1

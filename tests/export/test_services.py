@@ -1,6 +1,6 @@
 import threading
 
-from otel_overthink.core.rules import ADVICE
+from otel_overthink.count.rules import ADVICE
 from tests.support.harness import cli
 from tests.support.logs import PiLog
 from tests.support.processes import free_port, wait_for

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from otel_overthink.collector import engine
+from otel_overthink.collector import collector as steps
 from otel_overthink.store.database import VERSION
 from tests.support.harness import cli
 from tests.support.logs import PiLog
@@ -41,7 +41,7 @@ def test_it_is_set_aside_and_rebuilt_from_the_logs_without_a_ping(damage, home, 
     "table", ["meta", "files", "seen", "seen_recently", "sessions", "turns", "replies", "totals", "deliveries"]
 )
 def test_damage_in_any_table_is_found_when_it_is_used(table, home, collector, monkeypatch):
-    monkeypatch.setattr(engine, "RETRY_STORE_SECONDS", 0)
+    monkeypatch.setattr(steps, "RETRY_STORE_SECONDS", 0)
     log = PiLog(home, clock=collector.clock).ask().reply(100)
     collector.poll()
     with collector.store.read() as db:
@@ -53,7 +53,7 @@ def test_damage_in_any_table_is_found_when_it_is_used(table, home, collector, mo
     log.ask().reply(20)
     collector.start()
     for _ in range(3):
-        collector.engine.step()
+        collector.step()
     assert collector.poll()("chars_total") == 120
     assert list(collector.folder.glob("store.db.damaged-*"))
 

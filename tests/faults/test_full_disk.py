@@ -1,13 +1,13 @@
 import resource
 
-from otel_overthink.collector import engine
+from otel_overthink.collector import collector as steps
 from tests.support.logs import PiLog
 from tests.support.processes import wait_for
 from tests.support.spans import JSON, as_json, chat
 
 
 def test_a_full_store_shows_and_then_catches_up_with_one_ping(home, collector, monkeypatch, caplog):
-    monkeypatch.setattr(engine, "RETRY_STORE_SECONDS", 0)
+    monkeypatch.setattr(steps, "RETRY_STORE_SECONDS", 0)
     log = PiLog(home, clock=collector.clock).reply(10)
     collector.poll()
     with collector.store.write() as db:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 
 from otel_overthink.cli import main
-from otel_overthink.store.account import Account
+from otel_overthink.count.engine import Engine
 from otel_overthink.web.traces import PATH
 from tests.support.harness import cold_figures
 from tests.support.logs import PiLog, append, install, samples
@@ -118,9 +118,9 @@ def test_no_damaged_log_stops_the_collector_a_report_or_another_session(agent, h
 
 
 def test_a_record_that_cannot_be_counted_costs_only_itself(home, collector, monkeypatch, caplog):
-    count = Account.count
+    count = Engine.count
     monkeypatch.setattr(
-        Account, "count", lambda self, reply, *rest: 1 / 0 if reply.chars == 7 else count(self, reply, *rest)
+        Engine, "count", lambda self, state, reply: 1 / 0 if reply.chars == 7 else count(self, state, reply)
     )
     collector.poll()
     PiLog(home, clock=collector.clock).reply(100).reply(7).reply(6_000)

@@ -2,17 +2,17 @@
 
 import multiprocessing
 
-from otel_overthink.collector import readahead
+from otel_overthink.collector import batches
 from otel_overthink.collector.batches import Job
-from otel_overthink.sources import survey
+from otel_overthink.sources import history
 from otel_overthink.sources.reading import Checkpoint
 from tests.support.harness import scan
 from tests.support.logs import PiLog
 
 
 def test_a_scan_leaves_no_worker(home, monkeypatch):
-    monkeypatch.setattr(survey, "WORTH_WORKERS_BYTES", 0)
-    monkeypatch.setattr(survey, "usable_cores", lambda: 2)
+    monkeypatch.setattr(history, "WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(history, "usable_cores", lambda: 2)
     for session in ("a", "b"):
         PiLog(home, session).reply(500)
     assert [session["chars"] for session in scan()] == [500, 500]
@@ -20,10 +20,10 @@ def test_a_scan_leaves_no_worker(home, monkeypatch):
 
 
 def test_a_stopped_read_ahead_leaves_no_worker(home, monkeypatch):
-    monkeypatch.setattr(readahead, "usable_cores", lambda: 2)
+    monkeypatch.setattr(batches, "usable_cores", lambda: 2)
     log = PiLog(home)
     log.reply(500)
-    ahead = readahead.ReadAhead({})
+    ahead = batches.ReadAhead({})
     ahead.start()
     ahead.order([(Job(str(log.path), Checkpoint("pi"), 0), 1)], 0)
     assert multiprocessing.active_children()

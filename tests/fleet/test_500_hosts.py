@@ -23,11 +23,11 @@ def test_each_host_stays_apart_and_pings_once(home, collector, processes):
             log.ask().reply(300, model=model).reply(900, model=model).reply(100, model=model, tool=None)
         collector.poll()
         collector.poll(after=60)
-        minutes.append(collector.engine.snapshot())
+        minutes.append(collector.snapshot())
     # Pushed series have no staleness marker, so the one with the earlier effort lingers beside the new one.
     logs["m1"].ask().reply(13_000, thinkingLevel="high")
     collector.poll(after=1)
-    overthinking = collector.engine.snapshot()
+    overthinking = collector.snapshot()
 
     prometheus, webhook = processes.fleet()
     for first in range(0, HOSTS, 50):

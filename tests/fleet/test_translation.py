@@ -3,8 +3,7 @@
 import re
 
 from otel_overthink.agents.fields import session_of
-from otel_overthink.core.metrics import CATALOGUE
-from otel_overthink.store.ledger import counting
+from otel_overthink.metrics import CATALOGUE
 from tests.support.dashboards import panel_queries, variable_queries
 from tests.support.gateway import pushed, target_of, translate
 from tests.support.logs import PiLog
@@ -24,10 +23,10 @@ def test_every_metric_comes_back_with_its_name_labels_and_value(home, collector)
     collector.configure("[policy]\nroles.pi.budget = 2048\nprices.m1 = 12").poll()
     PiLog(home, clock=collector.clock).ask().reply(300).reply(16_000, stop="length").ask()
     collector.poll()
-    with counting(collector.store, collector.terms, collector.now) as ledger:
-        ledger.account(session_of("pi", "s1")).streaming("m1", 50, collector.now)
+    with collector.writer.counting(collector.now) as (engine, _):
+        engine.streaming(session_of("pi", "s1"), "m1", 50, collector.now)
     scraped = {identity(s.name, s.labels): s.value for s in collector.poll(after=1).samples}
-    samples = translate(pushed(collector.engine.snapshot(), "abc"))
+    samples = translate(pushed(collector.snapshot(), "abc"))
     assert {identity(labels.pop("__name__"), labels): value for labels, value, _ in samples} == scraped
 
     names = {name for name, _ in scraped}

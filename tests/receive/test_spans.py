@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from otel_overthink.core.records import OWN_SCOPE
+from otel_overthink.records import OWN_SCOPE
 from tests.support.logs import prose
 from tests.support.spans import agent_span, chat, output, receive, span
 

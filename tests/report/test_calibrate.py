@@ -1,6 +1,6 @@
 import pytest
 
-from otel_overthink.core.config import load_config
+from otel_overthink.config.file import load_config
 from tests.support.harness import cli, cli_json
 from tests.support.logs import PiLog
 

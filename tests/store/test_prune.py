@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from otel_overthink.collector import engine
+from otel_overthink.collector import collector as steps
 from otel_overthink.store import prune
 from tests.support.logs import PiLog
 from tests.support.otlp import drain
@@ -13,8 +13,8 @@ DAY = 86_400
 
 @pytest.fixture(autouse=True)
 def prune_at_every_poll(monkeypatch, collector):
-    monkeypatch.setattr(engine, "FIRST_PRUNE_SECONDS", 0)
-    monkeypatch.setattr(engine, "PRUNE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(steps, "FIRST_PRUNE_SECONDS", 0)
+    monkeypatch.setattr(steps, "PRUNE_EVERY_SECONDS", 0)
     monkeypatch.setattr(prune, "PAGE_TURNS", 2)
     collector.configure("keep_days = 7")
 
@@ -70,7 +70,7 @@ def test_in_steady_use_the_store_grows_by_little_more_than_the_keys(home, collec
 
 
 def test_history_past_its_time_counts_without_being_stored(home, collector, monkeypatch):
-    monkeypatch.setattr(engine, "FIRST_PRUNE_SECONDS", 3600)
+    monkeypatch.setattr(steps, "FIRST_PRUNE_SECONDS", 3600)
     log = PiLog(home)
     for days in (30, 20, 3):
         log.ask(at=collector.now - days * DAY).reply(100, tool=None, at=collector.now - days * DAY)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from otel_overthink.store.database import APPLICATION_ID, VERSION
+from tests.support.harness import cli_json
 from tests.support.logs import PiLog, install
 from tests.support.other_agents import install_without_samples
 from tests.support.otlp import drain
@@ -50,6 +51,15 @@ def release(home, collector):
     (RELEASED / f"{VERSION}.json").write_text(json.dumps(counters(metrics), indent=0) + "\n")
 
 
+def restore(name, version, home, collector):
+    collector.folder.mkdir()
+    with closing(sqlite3.connect(collector.folder / "store.db", isolation_level=None)) as db:
+        db.executescript((RELEASED / f"{name}.sql").read_text())
+        db.executescript(f"PRAGMA user_version = {version}; PRAGMA application_id = {APPLICATION_ID}")
+        db.execute("UPDATE files SET path = CAST(replace(path, '~', ?) AS BLOB)", (str(home),))
+        db.execute("UPDATE meta SET name = replace(name, '~', ?)", (str(home),))
+
+
 def test_this_version_has_a_released_store(home, collector):
     if os.environ.get("RELEASE_STORE") and not (RELEASED / f"{VERSION}.sql").exists():
         release(home, collector)
@@ -58,12 +68,7 @@ def test_this_version_has_a_released_store(home, collector):
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_it_keeps_its_counts_and_queues_and_recognises_its_logs(version, home, collector, backend):
-    collector.folder.mkdir()
-    with closing(sqlite3.connect(collector.folder / "store.db", isolation_level=None)) as db:
-        db.executescript((RELEASED / f"{version}.sql").read_text())
-        db.executescript(f"PRAGMA user_version = {version}; PRAGMA application_id = {APPLICATION_ID}")
-        db.execute("UPDATE files SET path = CAST(replace(path, '~', ?) AS BLOB)", (str(home),))
-        db.execute("UPDATE meta SET name = replace(name, '~', ?)", (str(home),))
+    restore(version, version, home, collector)
     metrics = collector.poll(after=60)
     assert metrics("read_bytes_total") > 0  # the copies are other files, so each is read from its top
     released = json.loads((RELEASED / f"{version}.json").read_text())
@@ -76,3 +81,28 @@ def test_it_keeps_its_counts_and_queues_and_recognises_its_logs(version, home, c
     drain(collector)
     assert (len(backend.spans()), len({span.trace_id for span in backend.spans()})) == (5, 1)
     assert not list(collector.folder.glob("*damaged*"))
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_version_1_gives_each_model_and_effort_its_own_figures(migrated, home, collector):
+    """It holds a muted session that switched from `wild` to `calm`, and one of `wild` whose start was pruned."""
+    restore("1-switches", 1, home, collector)
+    before = (collector.folder / "store.db").read_bytes()
+    if migrated:
+        collector.paths = [home / "nothing"]
+        metrics = collector.poll(after=60)
+        assert [metrics("stored_incidents", model=name) for name in ("wild", "calm")] == [2, 0]
+        assert [metrics("stored_sessions", model=name) for name in ("wild", "calm")] == [2, 1]
+        assert (metrics("session_silenced_level", model="calm"), metrics("chars_total")) == (3, 50_650)
+        assert collector.pings == []
+    found = cli_json("scan", "--by", "effort", "--state-dir", collector.folder)
+    assert {(g["model"], g["effort"]): (g["avg_chars"], g["block_p99"]) for g in found["groups"]} == {
+        ("wild", "unknown"): (20_700, 20_000),
+        ("wild", "xhigh"): (13_000, 13_000),
+        ("wild", "low"): (50, 50),
+        ("calm", "high"): (900, 900),
+        ("calm", "low"): (16_000, 400),
+    }
+    pruned = cli_json("inspect", "pruned", "--state-dir", collector.folder)
+    assert ([request["request"] for request in pruned["requests"]], pruned["replies_left_out"]) == ([3], 2)
+    assert migrated or (collector.folder / "store.db").read_bytes() == before

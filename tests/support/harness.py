@@ -7,19 +7,18 @@ import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from otel_overthink.collector.engine import Engine
-from otel_overthink.core.config import Config, load_config
+from otel_overthink.collector.collector import Collector
+from otel_overthink.config.file import Config, load_config
 from otel_overthink.export import prometheus
-from otel_overthink.export.notify.courier import Courier
-from otel_overthink.report.history import read_history
-from otel_overthink.report.sessions import summarise
+from otel_overthink.export.notify.notifier import Notifier
+from otel_overthink.report.sessions import read_history, session_json
 from otel_overthink.sources.roots import roots_for
 from otel_overthink.store.database import Store
-from otel_overthink.store.state import sessions_between
-from otel_overthink.store.terms import Terms
+from otel_overthink.store.sessions import sessions_between
+from otel_overthink.store.writer import Writer
 
 COMMAND = [sys.executable, "-m", "otel_overthink"]
-FIGURES = ("blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "replies", "max_block", "max_window_tokens")
+FIGURES = ("blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "replies", "max_block", "max_reply_tokens")
 
 
 class Metrics:
@@ -42,7 +41,7 @@ class Harness:
 
     def __init__(self, folder):
         self.folder, self.now = folder, time.time()
-        self.engine = self.store = None
+        self.collector = self.store = None
         self.config, self.paths, self.export_since = Config(), (), None
         self.pings = []
 
@@ -59,31 +58,37 @@ class Harness:
         """Starts or restarts, without reading anything yet."""
         self.stop()
         self.store = Store(self.folder)
-        self.terms = Terms(self.config, [self.id], self.export_since)
-        self.engine = Engine(self.store, self.terms, roots_for(self.paths, self.config), clock=self.clock)
+        self.writer = Writer(self.store, self.config, [self.id], self.export_since)
+        self.collector = Collector(self.writer, roots_for(self.paths, self.config), clock=self.clock)
         return self
 
     def stop(self):
-        if self.engine:
-            self.engine.close()
+        if self.collector:
+            self.collector.close()
             self.store.close()
-        self.engine = None
+        self.collector = None
 
     def poll(self, *, after=0.01):
         """Lets time pass, catches up, delivers the pings and returns the metrics."""
         self.now += after
-        if not self.engine:
+        if not self.collector:
             self.start()
-        if self.engine.follower:
-            self.engine.follower.tree.walk()
-        while self.engine.step():
+        if self.collector.follower:
+            self.collector.follower.tree.walk()
+        while self.collector.step():
             pass
-        Courier(self.store, self).deliver(self.now)
+        Notifier(self.store, self).deliver(self.now)
         self.now += 0.01
         return self.metrics()
 
+    def snapshot(self):
+        return self.collector.snapshot()
+
+    def step(self):
+        return self.collector.step()
+
     def metrics(self):
-        return Metrics(prometheus.render(self.engine.snapshot()).decode())
+        return Metrics(prometheus.render(self.snapshot()).decode())
 
     def send(self, ping):
         self.pings.append(ping)
@@ -95,31 +100,35 @@ class Harness:
 
     def figures(self):
         with self.store.read() as db:
-            return figures_of(state.tally for state in sessions_between(db, 0, 1e12))
+            return figures_of(sessions_between(db))
 
 
-def figures_of(tallies):
-    """All that live and cold reading must agree on."""
+def figures_of(states):
+    """The counts that live and cold reading must agree on."""
+
+    def of_model(model):
+        return {name: getattr(model.tally, name) for name in FIGURES} | {"window": model.max_window_tokens}
+
     return {
-        (tally.session.agent, tally.session.id, tally.session.parent_id): (
-            tally.user_turns,
-            {model: {name: getattr(share, name) for name in FIGURES} for model, share in tally.shares.items()},
+        (state.session.agent, state.session.id, state.session.parent_id): (
+            state.user_turns,
+            {name: of_model(model) for name, model in state.models.items()},
         )
-        for tally in tallies
+        for state in states
     }
 
 
-def summaries(*paths, config=None):
-    return [summary for result in read_history(paths, config or Config(), summarise) for summary in result.value]
+def cold_sessions(*paths):
+    return [state for result in read_history(paths, Config()) for state in result.sessions]
 
 
 def cold_figures(*paths):
-    return figures_of(summary.tally for summary in summaries(*paths))
+    return figures_of(cold_sessions(*paths))
 
 
 def scan(*paths):
     """The sessions, as `scan --json` gives them."""
-    return sorted((summary.as_json(Config().rules) for summary in summaries(*paths)), key=lambda row: row["id"])
+    return sorted((session_json(state, Config().rules) for state in cold_sessions(*paths)), key=lambda row: row["id"])
 
 
 def cli(*args, status=0, **options):

@@ -6,17 +6,17 @@ from otel_overthink.tail.tree import Tree
 from tests.support.logs import append
 
 
-def test_one_sweep_finds_a_folder_that_appears_after_the_start(tmp_path):
+def test_one_poll_finds_a_folder_that_appears_after_the_start(tmp_path):
     tree = Tree([Root(str(tmp_path / "later"))])
     tree.walk()
     log = append(tmp_path / "later/a/b/one.jsonl", b"x")
-    tree.sweep()
+    tree.poll()
     assert tree.take_changed() == [str(log)]
-    tree.sweep()
+    tree.poll()
     assert tree.take_changed() == []
 
 
-def test_a_sweep_costs_the_same_for_any_number_of_files_and_still_reaches_each(tmp_path, monkeypatch):
+def test_a_poll_costs_the_same_for_any_number_of_files_and_still_reaches_each(tmp_path, monkeypatch):
     logs = [append(tmp_path / f"many/{number}.jsonl", b"x") for number in range(2000)]
     os.utime(logs[7], (1, 1))
     tree = Tree([Root(str(tmp_path / "many"))])
@@ -25,10 +25,10 @@ def test_a_sweep_costs_the_same_for_any_number_of_files_and_still_reaches_each(t
     looked_at, stamp_of = [], tree_module.stamp_of
     monkeypatch.setattr(tree_module, "stamp_of", lambda path: looked_at.append(path) or stamp_of(path))
     append(logs[7], b"y")
-    for _ in range(sweeps := 2000 // tree_module.COLD_FILES_PER_SWEEP + 1):
-        tree.sweep()
+    for _ in range(polls := 2000 // tree_module.COLD_FILES_PER_POLL + 1):
+        tree.poll()
     assert tree.take_changed() == [str(logs[7])]
-    assert len(looked_at) / sweeps < 300
+    assert len(looked_at) / polls < 300
 
 
 def test_files_that_hold_credentials_are_never_candidates(tmp_path):
@@ -39,7 +39,7 @@ def test_files_that_hold_credentials_are_never_candidates(tmp_path):
     assert [os.path.basename(path) for path in tree.files] == ["run.json"]
 
 
-def test_a_glance_reaches_every_file_that_is_being_written(tmp_path, monkeypatch):
+def test_a_poll_of_busy_files_reaches_every_file_that_is_being_written(tmp_path, monkeypatch):
     monkeypatch.setattr(tree_module, "BUSY_SECONDS", 3600)
     logs = [append(tmp_path / f"many/{number}.jsonl", b"x") for number in range(200)]
     tree = Tree([Root(str(tmp_path / "many"))])
@@ -48,5 +48,5 @@ def test_a_glance_reaches_every_file_that_is_being_written(tmp_path, monkeypatch
     tree.take_changed()
     for log in logs:
         append(log, b"z")
-    tree.glance()
+    tree.poll_busy()
     assert len(tree.take_changed()) == 200

@@ -17,8 +17,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json
-from otel_overthink.core.names import label
-from otel_overthink.core.records import Reply, Session, Turn, key_of
+from otel_overthink.names import label
+from otel_overthink.records import Reply, Session, Turn, key_of
 
 NAME = "atif"
 _DISPLAY_NAME = re.compile(r"(.+) (minimal|low|medium|high|xhigh|max)", re.IGNORECASE)
@@ -26,6 +26,7 @@ _DISPLAY_NAME = re.compile(r"(.+) (minimal|low|medium|high|xhigh|max)", re.IGNOR
 
 class Trajectory(DocumentReader):
     name = NAME
+    family = "devin"
 
     fallback_id: str = ""
     previous: float = 0

@@ -1,36 +1,73 @@
 """Claude Code: one line for each content block of a reply. A fork copies its history with no marker."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from otel_overthink.agents.claude_line import Line, decode_line, from_json
-from otel_overthink.agents.fields import (
-    MAX_TIME,
-    STOP_BY_WORD,
-    add_answer,
-    add_thinking,
-    session_of,
-    subagent_of,
-    table,
-    tables,
-    text,
-    when,
-)
+from msgspec import Struct
+
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import STOP_BY_WORD, Count, Name, add_answer, add_thinking, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "claude-code"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MADE_UP = "<synthetic>"  # the model of a message that Claude Code wrote itself
 _NOT_TYPED = ("<command-", "<local-command-", "<task-notification>", "<bash-", "[Request interrupted")
 _BOOKKEEPING = ("api-request", "file-history-", "queue-operation", "permission-mode", "last-prompt", "cost-state")
+_KINDS = ("user", "assistant", "attachment", "progress", "system", "summary", "mode")
+
+
+class Part(Struct, gc=False):
+    type: str = ""
+    thinking: str = ""
+    text: str = ""
+    id: str = ""
+    name: Name = ""
+
+
+class Details(Struct, gc=False):
+    thinking_tokens: Count = 0
+
+
+class Usage(Struct, frozen=True, gc=False):
+    output_tokens: Count = 0
+    output_tokens_details: Details | None = None
+
+
+class Message(Struct, gc=False):
+    content: list[Part] | str | None = None
+    id: str = ""
+    model: str = ""
+    stop_reason: str | None = None
+    usage: Usage = Usage()
+
+
+class Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    uuid: str | int | None = None
+    timestamp: datetime | float | None = None
+    message: Message | None = None
+    session_id: str = ""
+    cwd: str = ""
+    request_id: str = ""
+    agent_id: str = ""
+    effort: str = ""
+    thinking_duration_ms: Count = 0
+    prompt_source: str = ""
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    is_sidechain: bool = False
+    is_api_error_message: bool = False
+    api_error_status: int | None = None
 
 
 class ClaudeLog(LineReader):
-    name = NAME
+    name = family = NAME
+    schema = Line
     skipped_lines = re.compile(
         rb'\{[^{]{0,600}+\{"role":"user","content":\[\{"tool_use_id":"[^"]*+","type":"tool_result"'
     )
@@ -46,49 +83,40 @@ class ClaudeLog(LineReader):
         return cls(path.stem if _UUID.fullmatch(path.stem) else "")
 
     @staticmethod
-    def family(path: Path) -> Path:
-        return next((folder.parent.parent for folder in path.parents[:3] if folder.name == "subagents"), path.parent)
-
-    @staticmethod
     def recognises(record: Json) -> bool:
         kind = text(record.get("type"))
         if kind in ("user", "assistant"):
             return "uuid" in record and "content" in table(record.get("message"))
-        known = kind in ("attachment", "progress", "system", "summary", "mode") or kind.endswith("-title")
+        known = kind in _KINDS or kind.endswith("-title")
         return kind.startswith(_BOOKKEEPING) or (known and "sessionId" in record and "systemPayload" not in record)
 
-    def shortcut(self, line: bytes) -> Reply | None:
-        found = decode_line(line)
-        at = found.timestamp.timestamp()
-        same_session = self.session.id and found.agent_id == self.agent_id
-        if not (same_session and 0 < at < MAX_TIME) or found.message.model == _MADE_UP:
-            return None
-        start, self.previous = self.previous, at
-        return self._reply(found, start, at)
+    def expects(self, record: Line) -> bool:
+        return record.type in _KINDS or record.type.startswith(_BOOKKEEPING) or record.type.endswith("-title")
 
-    def read(self, record: Json) -> Found:
-        kind = record.get("type")
-        if kind != "assistant" and kind != "user":
+    def read(self, record: Line) -> Found:
+        if record.type != "assistant" and record.type != "user":
             return ()
-        at, agent_id = when(record.get("timestamp")), label(record.get("agentId"))
+        if not (message := record.message) or (content := message.content) is None or record.uuid is None:
+            raise ValueError("a message needs an id and content")
+        at, agent_id = when(record.timestamp), record.agent_id and label(record.agent_id)
         if not self.session.id or agent_id != self.agent_id:
-            main = session_of(NAME, self.file_id or record["sessionId"], self.session.folder or record.get("cwd"))
-            self.session, self.agent_id = subagent_of(main, agent_id) if agent_id else main, agent_id
+            main = fields.session_of(NAME, self.file_id or record.session_id, self.session.folder or record.cwd)
+            self.session, self.agent_id = fields.subagent_of(main, agent_id) if agent_id else main, agent_id
         start, self.previous = self.previous, at
-        if kind == "user":
-            typed = not agent_id and _is_typed(record)
-            return (Turn(self.session, key_of(f"claude-code/{record['uuid']}"), at),) if typed else ()
-        if record["message"].get("model") != _MADE_UP:
-            return (self._reply(from_json(record), start, at),)
-        if not record.get("isApiErrorMessage"):
+        parts = [Part("text", text=content)] if isinstance(content, str) else content
+        if record.type == "user":
+            typed = not agent_id and _is_typed(record, parts)
+            return (Turn(self.session, key_of(f"claude-code/{record.uuid}"), at),) if typed else ()
+        if message.model != _MADE_UP:
+            return (self._reply(record, message, parts, start, at),)
+        if not record.is_api_error_message:
             return ()
-        cause = error_cause(record["message"].get("content"), record.get("apiErrorStatus"))
-        key = key_of(f"claude-code/{record['uuid']}")
+        cause = fields.error_cause(" ".join(part.text for part in parts), record.api_error_status)
+        key = key_of(f"claude-code/{record.uuid}")
         return (Reply(self.session, key, self.model, start, at, stop="error", error=cause),)
 
-    def _reply(self, line: Line, start: float, at: float) -> Reply:
-        message, usage = line.message, line.message.usage
-        self.model = label(message.model)
+    def _reply(self, line: Line, message: Message, parts: list[Part], start: float, at: float) -> Reply:
+        self.model, usage = label(message.model), message.usage
         reply = Reply(
             self.session,
             key_of(f"claude-code/{message.id or line.uuid}/{line.request_id}"),
@@ -98,31 +126,29 @@ class ClaudeLog(LineReader):
             line.effort and label(line.effort),
             [],
             {},
-            usage.output_tokens_details.thinking_tokens,
+            usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else 0,
             usage.output_tokens,
             STOP_BY_WORD.get(message.stop_reason or "", ""),
         )
-        for index, part in enumerate(message.content):
+        for index, part in enumerate(parts):
             if part.type == "tool_use":
-                reply.tools[key_of(part.id or line.uuid)] = part.name
+                reply.tools[key_of(part.id or f"{line.uuid}")] = part.name
             elif part.type == "text":
                 add_answer(reply, part.text)
             elif part.type in ("thinking", "redacted_thinking"):
-                began = at - line.thinking_ms / 1000 if line.thinking_ms else 0
+                began = at - line.thinking_duration_ms / 1000 if line.thinking_duration_ms else 0
                 add_thinking(reply, part.thinking, sealed=True, key=key_of(f"{line.uuid}/{index}"), start=began, end=at)
                 if began and not 0 < reply.start < began:
                     reply.start = began
         return reply
 
 
-def _is_typed(record: Json) -> bool:
-    if record.get("isMeta") or record.get("isCompactSummary") or record.get("isSidechain"):
+def _is_typed(line: Line, parts: list[Part]) -> bool:
+    if line.is_meta or line.is_compact_summary or line.is_sidechain or line.prompt_source == "system":
         return False
-    content = record["message"]["content"]
-    parts = tables(content)
-    if record.get("promptSource") == "system" or any(part.get("type") == "tool_result" for part in parts):
-        return False
-    return not text(parts[0].get("text") if parts else content).startswith(_NOT_TYPED)
+    return not any(part.type == "tool_result" for part in parts) and not (
+        parts and parts[0].text.startswith(_NOT_TYPED)
+    )
 
 
 def _places() -> list[Place]:

@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 
-from otel_overthink.agents.fields import add_answer, add_thinking, count, session_of, table, tables, text, when
+from otel_overthink.agents.fields import (
+    add_answer,
+    add_thinking,
+    count,
+    error_cause,
+    session_of,
+    table,
+    tables,
+    text,
+    when,
+)
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "codex"
 _KINDS = (

@@ -9,6 +9,7 @@ from otel_overthink.agents.fields import (
     add_answer,
     add_thinking,
     count,
+    error_cause,
     session_of,
     stop_of,
     table,
@@ -17,9 +18,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "copilot"
 _FAMILIES = ("session.", "user.", "assistant.", "tool.", "hook.", "model.", "subagent.", "permission.", "system.")

@@ -17,8 +17,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, Found, Json, Place, TableReader, data_home, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import Reply, Turn, key_of
+from otel_overthink.names import label
+from otel_overthink.records import Reply, Turn, key_of
 from otel_overthink.tail.jsontext import parse
 
 NAME = "devin"
@@ -33,7 +33,7 @@ _ROWS = """
 
 
 class DevinDatabase(TableReader):
-    name = NAME
+    name = family = NAME
     tables = frozenset({"sessions", "message_nodes"})
 
     last_row: int = 0

@@ -1,17 +1,24 @@
 """Reads single values from a log. A value of the wrong type gives an empty one, so the rest of its record counts."""
 
+import json
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError
+from msgspec.json import Decoder
 
-from otel_overthink.core.names import MAX_LABEL, label
-from otel_overthink.core.records import Block, Reply, Session, Stop
+from otel_overthink.names import MAX_LABEL, label
+from otel_overthink.records import Block, Reply, Session, Stop
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import UnreadableError, open_regular
 
+T = TypeVar("T")
+MAX_ODD_VALUES = 20
 MAX_COUNT = 10**9
 MAX_TIME = 9e9  # nanoseconds since the epoch still fit 64 bits
 Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
@@ -25,6 +32,30 @@ _STOPS: dict[Stop, str] = {
     "aborted": "aborted",
 }
 STOP_BY_WORD = {word: stop for stop, words in _STOPS.items() for word in words.split()}
+# The first match wins, so the particular causes come before the status codes.
+_CAUSES = {
+    "image_limit": r"(at most|too many|maximum|limit|exceed).{0,40}image|image.{0,40}(limit|exceed|too large)",
+    "context_length": r"context.{0,12}(length|window|limit)|(prompt|input) is too long|too many tokens|\b413\b",
+    "quota": r"quota|billing|credit|insufficient.balance|usage limit|\b402\b",
+    "rate_limit": r"rate.?limit|too many requests|\b429\b",
+    "auth": r"unauthori[sz]ed|forbidden|api.?key|authenticat|\b40[13]\b",
+    "server": r"overloaded|unavailable|internal.server|\b5\d\d\b",
+    "network": r"timed? ?out|connection|network|econn|fetch failed|terminated",
+    "bad_request": r"invalid.request|\b4\d\d\b",
+}
+
+
+def decode_leniently(record: dict[str, Any], decoder: Decoder[T]) -> T:
+    """Leaves out each value that the decoder refuses."""
+    for _ in range(MAX_ODD_VALUES):
+        try:
+            return decoder.decode(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
+        except ValidationError as error:
+            steps = re.findall(r"\w+", str(error).rpartition("`$")[2])
+            *path, last = (int(step) if step.isdecimal() else step for step in steps)
+            holder: Any = reduce(getitem, path, record)  # type: ignore[arg-type]
+            del holder[last]
+    raise ValueError("too many odd values")
 
 
 def table(value: object) -> dict[str, Any]:
@@ -49,10 +80,11 @@ def when(value: object) -> float:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
     if type(value) is str:
         try:
-            moment = datetime.fromisoformat(value)
+            value = datetime.fromisoformat(value)
         except ValueError:
             return 0
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if type(value) is datetime:
+        seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     elif (type(value) is int or type(value) is float) and 0 < value < MAX_TIME * 1000:
         seconds = value / 1000 if value > MAX_TIME else value
     else:
@@ -62,6 +94,11 @@ def when(value: object) -> float:
 
 def stop_of(reason: object) -> Stop:
     return STOP_BY_WORD.get(reason, "") if type(reason) is str else ""
+
+
+def error_cause(message: object, status: object = None) -> str:
+    text = f"{status} {message}"[:2000].lower()
+    return next((cause for cause, pattern in _CAUSES.items() if re.search(pattern, text)), "other")
 
 
 def session_of(agent: str, own_id: object, folder: object = None, *, parent: object = None) -> Session:

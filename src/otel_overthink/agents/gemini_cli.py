@@ -12,6 +12,7 @@ from otel_overthink.agents.fields import (
     add_thinking,
     add_tools,
     count,
+    error_cause,
     session_of,
     table,
     tables,
@@ -19,9 +20,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 from otel_overthink.tail.files import UnreadableError, open_regular
 
 NAME = "gemini-cli"
@@ -34,7 +34,7 @@ def _project_folder(path: Path) -> Path:
 
 
 class GeminiLog(LineReader):
-    name = NAME
+    name = family = NAME
 
     session: Session = NO_SESSION
     folder_name: str = ""  # for a sub-agent, the parent's id
@@ -51,10 +51,6 @@ class GeminiLog(LineReader):
         with suppress(OSError, UnreadableError), open_regular(str(project / ".project_root")) as file:
             root = file.read(4096).decode(errors="replace").strip()
         return cls(session_of(NAME, path.stem, root), label(path.parent.name))
-
-    @staticmethod
-    def family(path: Path) -> Path:
-        return _project_folder(path)
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -110,6 +106,7 @@ class GeminiLog(LineReader):
 
 class GeminiDocument(DocumentReader):
     name = "gemini-cli-document"
+    family = NAME
 
     log: GeminiLog = field(default_factory=GeminiLog)
 

@@ -7,15 +7,15 @@ from urllib.parse import unquote
 
 from otel_overthink.agents.fields import count, neighbour, session_of, stop_of, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import CHARS_PER_TOKEN, Block, Reply, Session, Turn, key_of
+from otel_overthink.names import label
+from otel_overthink.records import CHARS_PER_TOKEN, Block, Reply, Session, Turn, key_of
 
 NAME = "grok"
 _THOUGHT, _ANSWER, _CALL, _PROMPT = "agent_thought_chunk", "agent_message_chunk", "tool_call", "user_message_chunk"
 
 
 class GrokLog(LineReader):
-    name = NAME
+    name = family = NAME
 
     folder: str = ""
     model: str = ""
@@ -38,10 +38,6 @@ class GrokLog(LineReader):
     def begin(cls, path: Path, earlier: Self | None) -> Self:
         summary = neighbour(path.with_name("summary.json"))
         return cls(label(unquote(path.parent.parent.name), limit=1000), label(summary.get("current_model_id")))
-
-    @staticmethod
-    def family(path: Path) -> Path:
-        return path.parent.parent
 
     @staticmethod
     def recognises(record: Json) -> bool:

@@ -18,8 +18,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "kimi"
 _CODE_FAMILIES = ("context.", "llm.", "turn.", "config.", "tools.", "usage.", "permission.record")
@@ -38,6 +38,8 @@ def _add_part(reply: Reply, part: Json, key: int) -> None:
 
 
 class _Wire(LineReader):
+    family = NAME
+
     session: Session = NO_SESSION
     step_start: float = 0
 
@@ -49,10 +51,6 @@ class _Wire(LineReader):
             session = subagent_of(session, path.parent.name)
         # Kimi Code imports the older program's sessions, and then its own log is the main one.
         return cls(replace(session, fallback=cls is KimiCliLog))
-
-    @staticmethod
-    def family(path: Path) -> Path:
-        return _session_folder(path).parent
 
 
 class KimiCliLog(_Wire):

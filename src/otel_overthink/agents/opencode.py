@@ -9,11 +9,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 
-from otel_overthink.agents.fields import add_answer, add_thinking, count, session_of, stop_of, table, when
+from otel_overthink.agents.fields import add_answer, add_thinking, count, error_cause, session_of, stop_of, table, when
 from otel_overthink.agents.reader import Agent, Found, Json, Place, TableReader, data_home
-from otel_overthink.core.names import label
-from otel_overthink.core.records import Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import Reply, Session, Turn, key_of
 from otel_overthink.tail.jsontext import parse
 
 NAME = "opencode"

@@ -3,37 +3,75 @@
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from otel_overthink.agents.fields import (
-    MAX_TIME,
-    STOP_BY_WORD,
-    add_answer,
-    session_of,
-    subagent_of,
-    table,
-    tables,
-    when,
-)
-from otel_overthink.agents.pi_reply import Message, decode_entry, from_json
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import STOP_BY_WORD, Count, Name, add_answer, session_of, table, tables, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import NO_SESSION, Block, Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import NO_SESSION, Block, Reply, Session, Turn, key_of
+from otel_overthink.tail.jsontext import parse
 
 NAME = "pi"
 _ENTRIES = ("message", "model_change", "thinking_level_change", "compaction", "custom", "custom_message")
 _STREAM_EVENTS = ("message_start", "message_update", "message_end", "tool_execution_update")
 _BUILT_IN_TOOLS = ("bash", "read", "edit", "write", "grep", "find", "ls")  # none runs a sub-agent
 # On chat completions the "signature" is only the name of the field that held the text.
-_NOT_SIGNATURES = ("", "reasoning", "reasoning_content")
+_NOT_SIGNATURES = (None, "", "reasoning", "reasoning_content")
+
+
+class Part(Struct, rename="camel", gc=False):
+    type: str = ""
+    thinking: str | None = None
+    thinking_signature: str | None = None
+    redacted: bool = False
+    text: str = ""
+    name: Name = ""
+
+
+class Usage(Struct, frozen=True, gc=False):
+    reasoning: Count = 0
+    output: Count = 0
+
+
+class Message(Struct, rename="camel", gc=False):
+    role: str = ""
+    content: list[Part] | str | None = None
+    timestamp: int | float | str | None = None
+    model: str = ""
+    thinking_level: str = ""
+    usage: Usage = Usage()
+    stop_reason: str = ""
+    error_message: str = ""
+    duration_ms: Count = 0
+    tool_name: str = ""
+    tool_call_id: str | None = None
+    details: Raw = Raw(b"null")
+
+
+class Entry(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str | int | None = None
+    timestamp: datetime | float | None = None
+    message: Message | None = None
+    cwd: str = ""
+    parent_session: str | None = None
+    model_id: str = ""
+    thinking_level: str = ""
+
+
+_MESSAGE = Decoder(Message)
 
 
 class PiLog(LineReader):
     name = NAME
+    schema = Entry
     whole_replies = True
     skipped_lines = re.compile(
         rb'\{"type":"message",[^{]{0,200}+\{"role":"toolResult","toolCallId":"[^"]*+","toolName":"(?:%b)"'
@@ -61,52 +99,43 @@ class PiLog(LineReader):
             return table(record.get("message")).get("role") in ("user", "assistant", "toolResult", "bashExecution")
         return kind in _STREAM_EVENTS or (kind in _ENTRIES and "parentId" in record)
 
-    def shortcut(self, line: bytes) -> Reply | None:
-        entry = decode_entry(line)
-        end = entry.timestamp.timestamp()
-        if not (self.forked_at <= end < MAX_TIME and end > self.without_ids_until):
-            return None
-        key = key_of(f"pi/{self.session.id}/{entry.id}") ^ int(end * 1000 + 0.5)
-        return self._reply(self.session, entry.message, key, end)
+    def expects(self, record: Entry) -> bool:
+        return record.type in ("session", *_ENTRIES, *_STREAM_EVENTS)
 
-    def read(self, record: Json) -> Found:
-        kind = record.get("type")
+    def read(self, record: Entry) -> Found:
+        kind, message = record.type, record.message
         if kind == "message":
-            end = when(record.get("timestamp"))
+            end, entry = when(record.timestamp), record.id
+            if not (message and message.role):
+                raise ValueError("a message needs a role")
             if end < self.forked_at:
                 return ()
-            entry = record.get("id")
             if entry is None or 0 < end <= self.without_ids_until:
                 self.without_ids_until = max(self.without_ids_until, end)
-                entry = _identity_without_id(record["message"])
-            return self._message(self.session, record["message"], f"{entry}", end)
-        if kind == "message_end":
-            message = record["message"]
-            return self._message(replace(self.session, fallback=True), message, _identity_without_id(message), 0)
+                entry = f"{message.role}/{message.timestamp}"
+            return self._message(self.session, message, entry, end)
+        if kind == "message_end" and message:
+            return self._message(
+                replace(self.session, fallback=True), message, f"{message.role}/{message.timestamp}", 0
+            )
         if kind == "session":
-            self.session = session_of(NAME, record["id"], record.get("cwd"))
-            self.forked_at = when(record.get("timestamp")) if record.get("parentSession") else 0
-            self.effort = label(record.get("thinkingLevel"))
+            self.session = session_of(NAME, record.id, record.cwd)
+            self.forked_at = when(record.timestamp) if record.parent_session else 0
+        if kind in ("session", "thinking_level_change"):
+            self.effort = label(record.thinking_level)
         elif kind == "model_change":
-            self.model = label(record.get("modelId"))
-        elif kind == "thinking_level_change":
-            self.effort = label(record.get("thinkingLevel"))
+            self.model = label(record.model_id)
         return ()
 
-    def _message(self, session: Session, message: Json, entry: str, end: float) -> Found:
-        role = message["role"]
-        if role == "toolResult":
-            built_in = message.get("toolName") in _BUILT_IN_TOOLS
-            return () if built_in else self._subagents(session, message, f"{entry}/{end}")
+    def _message(self, session: Session, message: Message, entry: str | int, end: float) -> Found:
+        if message.role == "toolResult":
+            return () if message.tool_name in _BUILT_IN_TOOLS else self._subagents(session, message, f"{entry}/{end}")
         key = key_of(f"pi/{session.id}/{entry}") ^ int(end * 1000 + 0.5)  # an entry id has only 32 bits
-        if role == "assistant":
-            return (self._reply(session, from_json(message), key, end),)
-        if role == "user" and not session.parent_id:
-            return (Turn(session, key, when(message.get("timestamp")) or end),)
-        return ()
-
-    def _reply(self, session: Session, message: Message, key: int, end: float) -> Reply:
-        start, usage = message.timestamp / 1000, message.usage
+        start, usage = when(message.timestamp), message.usage
+        if message.role != "assistant":
+            return (Turn(session, key, start or end),) if message.role == "user" and not session.parent_id else ()
+        if type(parts := message.content) is not list:
+            raise TypeError("a reply needs content")
         blocks: list[Block] = []
         tools: dict[int, str] = {}
         reply = Reply(
@@ -122,7 +151,7 @@ class PiLog(LineReader):
             usage.output,
             STOP_BY_WORD.get(message.stop_reason, ""),
         )
-        for part in message.content:
+        for part in parts:
             if (kind := part.type) == "toolCall":
                 tools[len(tools)] = part.name
             elif kind == "thinking":
@@ -135,18 +164,14 @@ class PiLog(LineReader):
             elif kind == "text":
                 add_answer(reply, part.text)
         if reply.stop == "error":
-            reply.error = error_cause(message.error_message)
-        return reply
+            reply.error = fields.error_cause(message.error_message)
+        return (reply,)
 
-    def _subagents(self, parent: Session, result: Json, entry: str) -> Iterator[Reply | Turn]:
-        for number, run in enumerate(tables(table(result.get("details")).get("results"))):
-            session = subagent_of(parent, f"{result.get('toolCallId')}.{number}")
+    def _subagents(self, parent: Session, result: Message, entry: str) -> Iterator[Reply | Turn]:
+        for number, run in enumerate(tables(table(parse(bytes(result.details))).get("results"))):
+            session = fields.subagent_of(parent, f"{result.tool_call_id}.{number}")
             for index, message in enumerate(tables(run.get("messages"))):
-                yield from self._message(session, message, f"{entry}/{index}", 0)
-
-
-def _identity_without_id(message: Json) -> str:
-    return f"{message['role']}/{message.get('timestamp')}"
+                yield from self._message(session, fields.decode_leniently(message, _MESSAGE), f"{entry}/{index}", 0)
 
 
 def agent_folder() -> Path:

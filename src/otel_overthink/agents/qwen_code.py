@@ -8,6 +8,7 @@ from otel_overthink.agents.fields import (
     add_answer,
     add_thinking,
     count,
+    error_cause,
     neighbour,
     session_of,
     subagent_of,
@@ -16,9 +17,8 @@ from otel_overthink.agents.fields import (
     when,
 )
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.core.names import label
-from otel_overthink.core.records import Reply, Session, Turn, key_of
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.names import label
+from otel_overthink.records import Reply, Session, Turn, key_of
 
 NAME = "qwen-code"
 _MAIN_PROMPT = "########"  # in the prompt id of the conversation's own calls, not of compaction or sub-agents

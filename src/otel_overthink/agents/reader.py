@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
-from otel_overthink.core.records import Reply, Turn
+from otel_overthink.records import Reply, Turn
 
 Json = dict[str, Any]
 Found = Iterable[Reply | Turn]
@@ -25,31 +25,33 @@ class Reader(Struct, omit_defaults=True):
     """
 
     name: ClassVar[str]  # stored, so it never changes
-    whole_replies: ClassVar[bool] = False  # true if no later record ever adds to a reply
+    # Set it if one log can hold unmarked copies of another's records, as a fork does. The collector then reads
+    # the logs of one family oldest first, so that each record counts for the session that wrote it.
+    family: ClassVar[str] = ""
+    # True if no later record ever adds to a reply, which spares the search for parts to merge.
+    whole_replies: ClassVar[bool] = False
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
         """A reader for the top of a log. `earlier` is the reader that it had before it was rewritten."""
         return cls()
 
-    def read(self, record: Json) -> Found:
+    def read(self, record: Any) -> Found:
         raise NotImplementedError
 
 
 class LineReader(Reader):
     """For a file with one JSON record on each line."""
 
+    # What `read` is given for a line. A Struct of only the fields that matter is quicker than a dict. Its fields
+    # need defaults, which also stand in for values of the wrong type. Such a reader overrides `expects`.
+    schema: ClassVar[type] = dict
     # Matches the start of lines that change no count, to save parsing them. It may miss some, but is never wrong.
     skipped_lines: ClassVar[re.Pattern[bytes] | None] = None
 
-    @staticmethod
-    def family(path: Path) -> Path:
-        """Where a fork copies records without marking them: the folder whose logs must be read oldest first."""
-        return path
-
-    def shortcut(self, line: bytes) -> Reply | None:
-        """A quicker way to the reply that `read` would give. None, or an exception, leaves the line to `read`."""
-        return None
+    def expects(self, record: Any) -> bool:
+        """Whether a record that gave nothing is of this format. Many that are not mean that the format has changed."""
+        return self.recognises(record)
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -88,6 +90,8 @@ class Place(NamedTuple):
 
 
 class Agent(NamedTuple):
+    """A program whose logs can be read."""
+
     name: str
     readers: tuple[type[Reader], ...]
     places: Callable[[], Iterable[Place]]

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from otel_overthink.cli.parser import parse
-from otel_overthink.core.errors import UserError
+from otel_overthink.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,11 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from otel_overthink.collector import run as collector
-from otel_overthink.core.config import Config, default_state_dir, load_config
-from otel_overthink.core.errors import UserError
-from otel_overthink.core.pings import Ping
-from otel_overthink.core.records import Session
+from otel_overthink.config.file import Config, load_config
+from otel_overthink.config.folders import default_state_dir
+from otel_overthink.count.pings import Ping
+from otel_overthink.errors import UserError
 from otel_overthink.export.notify.targets import targets_for
+from otel_overthink.records import Session
 from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
 from otel_overthink.sources.reading import explain
 from otel_overthink.sources.roots import roots_for

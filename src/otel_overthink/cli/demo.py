@@ -10,8 +10,8 @@ from pathlib import Path
 
 from otel_overthink import demo as sessions
 from otel_overthink.collector.run import run
-from otel_overthink.core.address import Address
-from otel_overthink.core.config import Config, load_config
+from otel_overthink.config.address import Address
+from otel_overthink.config.file import Config, load_config
 from otel_overthink.sources.roots import roots_for
 
 log = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(handler=handler)
         add_arguments(command)
         command.add_argument("--config", type=Path, metavar="FILE", help="TOML file (default: in the config folder)")
-        command.add_argument("--preset", choices=("default", "quiet"), help="quiet: the block count never fires alone")
+        command.add_argument("--preset", choices=("default", "quiet"), help="quiet: no warning for many small blocks")
 
     argv = list(argv)
     if argv[:1] in (["-h"], ["--help"], ["--version"]):
@@ -57,11 +57,17 @@ def _json(command: Parser) -> None:
     command.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _selection(command: Parser) -> None:
+def _history(command: Parser) -> None:
     _paths(command)
-    group = command.add_argument_group("filters (they take whole sessions, and may be repeated)")
+    command.add_argument("--store", action="store_true", help="read the collector's store instead of the logs")
+    _state_dir(command)
+
+
+def _selection(command: Parser) -> None:
+    _history(command)
+    group = command.add_argument_group("filters (the first three may be repeated)")
     group.add_argument("--agent", action="append", default=[], metavar="NAME")
-    group.add_argument("--model", action="append", default=[], metavar="GLOB", help="the model that thought most")
+    group.add_argument("--model", action="append", default=[], metavar="GLOB", help="only this model's replies")
     group.add_argument("--project", action="append", default=[], metavar="GLOB", help="the folder's name or path")
     group.add_argument("--since", type=values.moment, metavar="WHEN", help=_WHEN)
     group.add_argument("--until", type=values.moment, metavar="WHEN", help=_WHEN)
@@ -75,13 +81,15 @@ def _collecting(command: Parser) -> None:
     _paths(command)
     _listen(command)
     _state_dir(command)
-    command.add_argument("--notify", action="append", default=[], metavar="URL", help="also ping this Apprise URL")
+    command.add_argument("--notify", action="append", default=[], metavar="URL", help="also notify this Apprise URL")
     _no_desktop(command)
 
 
 def _run(command: Parser) -> None:
     _collecting(command)
-    command.add_argument("--test-notify", action="store_true", help="send one test ping to each target, and exit")
+    command.add_argument(
+        "--test-notify", action="store_true", help="send one test notification to each target, and exit"
+    )
     command.add_argument("--since", type=values.moment, metavar="WHEN", help=f"also send history as spans: {_WHEN}")
 
 
@@ -98,7 +106,7 @@ def _scan(command: Parser) -> None:
 
 def _inspect(command: Parser) -> None:
     command.add_argument("session", metavar="SESSION", help="an id, a unique prefix of one, a log's path, or `last`")
-    _paths(command)
+    _history(command)
     command.add_argument("--block", type=values.positive, metavar="N", help="print that block's text from the log")
     _json(command)
 
@@ -111,8 +119,6 @@ def _calibrate(command: Parser) -> None:
 
 def _savings(command: Parser) -> None:
     _selection(command)
-    command.add_argument("--store", action="store_true", help="replay the store, which has the received spans too")
-    _state_dir(command)
     command.add_argument("--budget", type=values.positive, action="append", metavar="N", help="try this token budget")
     command.add_argument("--price", type=values.price, help="of a million tokens, for models with none in the config")
     _json(command)
@@ -127,7 +133,7 @@ def _stack(command: Parser) -> None:
     command.add_argument("folder", type=Path, metavar="DIR")
     command.add_argument("--target", type=values.address, metavar="HOST:PORT", help="the collector to scrape")
     command.add_argument("--alertmanager", type=values.address, metavar="HOST:PORT", help="default: 127.0.0.1:9093")
-    command.add_argument("--webhook", type=values.web_url, metavar="URL", help="where Alertmanager posts each ping")
+    command.add_argument("--webhook", type=values.web_url, metavar="URL", help="where Alertmanager posts each alert")
     command.add_argument("--grafana", type=values.web_url, metavar="URL", help="for the links in alerts")
 
 
@@ -161,11 +167,11 @@ def _service(command: Parser) -> None:
 
 
 _COMMANDS = {
-    "run": ("collect:run", "follow the logs, serve metrics and the live page, and ping", _run),
-    "demo": ("demo:demo", "see the page and the pings on invented sessions", _demo),
+    "run": ("collect:run", "follow the logs, serve metrics and the live page, and notify", _run),
+    "demo": ("demo:demo", "see the page and the notifications on invented sessions", _demo),
     "status": ("status:status", "print one line for tmux or a status line", _status),
     "scan": ("reports:scan", "compare the models in your history", _scan),
-    "inspect": ("reports:inspect", "tell one session's story", _inspect),
+    "inspect": ("reports:inspect", "show one session, request by request", _inspect),
     "calibrate": ("reports:calibrate", "derive thresholds from your history", _calibrate),
     "savings": ("reports:savings", "show what a thinking policy would have saved", _savings),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),

@@ -6,17 +6,17 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
-from otel_overthink.core.config import default_state_dir, load_config
-from otel_overthink.core.contact import Contact, read_contact
-from otel_overthink.core.errors import UserError
+from otel_overthink.config.file import load_config
+from otel_overthink.config.folders import ServerInfo, default_state_dir, read_server_info
+from otel_overthink.errors import UserError
 
 TIMEOUT_SECONDS = 2
 
 
 def status(args: Namespace) -> None:
     config = load_config(args.config)
-    asked, left = (args.listen or config.listen).url, read_contact(args.state_dir or default_state_dir())
-    answer = _ask(left if left and (not args.listen or left.url == asked) else Contact(asked, config.token))
+    asked, left = (args.listen or config.listen).url, read_server_info(args.state_dir or default_state_dir())
+    answer = _ask(left if left and (not args.listen or left.url == asked) else ServerInfo(asked, config.token))
     sessions = [s for s in (answer or {}).get("sessions", []) if s["id"].startswith(args.session)]
     unmuted = [session for session in sessions if not session["muted"]]
     worst = unmuted[0] if unmuted and unmuted[0]["level"] != "ok" else None
@@ -27,10 +27,10 @@ def status(args: Namespace) -> None:
     if not answer:
         line = "off (not running)"
     elif worst:
-        share = next(share for share in worst["shares"] if share["level"] == worst["level"])
+        model = next(one for one in worst["shares"] if one["level"] == worst["level"])
         others = sum(session["level"] != "ok" for session in unmuted[1:])
-        parts = [worst["level"].upper(), share["model"], worst["project"] and f"in {worst['project']}"]
-        parts += [share["figure"] and f"- {share['figure'].partition(' (')[0]}", f"(+{others} more)" if others else ""]
+        parts = [worst["level"].upper(), model["model"], worst["project"] and f"in {worst['project']}"]
+        parts += [model["figure"] and f"- {model['figure'].partition(' (')[0]}", f"(+{others} more)" if others else ""]
         line = " ".join(filter(None, parts))
     else:
         line = f"ok, {len(sessions)} active" if answer["ready"] else "reading history"
@@ -38,13 +38,13 @@ def status(args: Namespace) -> None:
     print(f"overthink: {line}".replace("#", "_"))
 
 
-def _ask(contact: Contact) -> dict[str, Any] | None:
+def _ask(server: ServerInfo) -> dict[str, Any] | None:
     try:
-        with closing(HTTPConnection(contact.url.removeprefix("http://"), timeout=TIMEOUT_SECONDS)) as connection:
-            connection.request("GET", "/api/sessions", headers={"Authorization": f"Bearer {contact.token}"})
+        with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=TIMEOUT_SECONDS)) as connection:
+            connection.request("GET", "/api/sessions", headers={"Authorization": f"Bearer {server.token}"})
             response = connection.getresponse()
             if response.status != 200:
-                raise UserError(f"{contact.url} answered {response.status} {response.reason}")
+                raise UserError(f"{server.url} answered {response.status} {response.reason}")
             answer: dict[str, Any] = json.load(response)
             return answer
     except (OSError, HTTPException, ValueError):

@@ -5,7 +5,7 @@ import re
 import time
 from datetime import datetime
 
-from otel_overthink.core.address import Address
+from otel_overthink.config.address import Address
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from otel_overthink.collector.batches import Batch
-from otel_overthink.core.records import Record, Skipped
+from otel_overthink.records import Record, Skipped
 from otel_overthink.store.checkpoints import forget_checkpoints, save_checkpoint
-from otel_overthink.store.database import Db, Store, StoreError
-from otel_overthink.store.ledger import counting
-from otel_overthink.store.terms import Terms
+from otel_overthink.store.database import Db, StoreError
+from otel_overthink.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -22,20 +21,20 @@ class Slice(NamedTuple):
     history_before: float | None
 
 
-def commit(store: Store, terms: Terms, now: float, slices: Sequence[Slice], vanished: Sequence[str]) -> None:
+def commit(writer: Writer, now: float, slices: Sequence[Slice], vanished: Sequence[str]) -> None:
     try:
-        with counting(store, terms, now, bulk=any(one.history_before is not None for one in slices)) as ledger:
+        with writer.counting(now, bulk=any(one.history_before is not None for one in slices)) as (engine, db):
             for one in slices:
-                ledger.add(one.batch.records, history_before=one.history_before)
-            _save_places(ledger.db, slices, vanished)
+                engine.add(one.batch.records, history_before=one.history_before)
+            _save_places(db, slices, vanished)
     except StoreError:
         raise
     except Exception as error:  # one record must never stop the counting, now or at each restart
         log.warning("skipped a record that raised %s; please report this", type(error).__name__)
         # If a kill comes between these transactions, the records are read again and recognised.
         for one in slices:
-            _count_around_faults(store, terms, now, one.batch.records, one.history_before)
-        with store.write() as db:
+            _count_around_faults(writer, now, one.batch.records, one.history_before)
+        with writer.store.write() as db:
             _save_places(db, slices, vanished)
 
 
@@ -45,13 +44,13 @@ def _save_places(db: Db, slices: Sequence[Slice], vanished: Sequence[str]) -> No
         save_checkpoint(db, one.path, msgspec.msgpack.encode(one.batch.checkpoint))
 
 
-def _count_around_faults(store: Store, terms: Terms, now: float, records: list[Record], before: float | None) -> None:
+def _count_around_faults(writer: Writer, now: float, records: list[Record], before: float | None) -> None:
     parts = [records]
     while parts:
         part = parts.pop()
         try:
-            with counting(store, terms, now) as ledger:
-                ledger.add(part, history_before=before)
+            with writer.counting(now) as (engine, _):
+                engine.add(part, history_before=before)
         except StoreError:
             raise
         except Exception:

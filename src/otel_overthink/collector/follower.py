@@ -9,20 +9,18 @@ from itertools import islice
 
 import msgspec
 
-from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job
+from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, ReadAhead
 from otel_overthink.collector.commit import Slice, commit
 from otel_overthink.collector.health import SourceHealth
 from otel_overthink.collector.queue import ReadingQueue
-from otel_overthink.collector.readahead import ReadAhead
-from otel_overthink.core.names import label
-from otel_overthink.core.records import Skipped
+from otel_overthink.names import label
+from otel_overthink.records import Skipped
 from otel_overthink.sources.detect import detect
-from otel_overthink.sources.reading import Checkpoint, explain
+from otel_overthink.sources.reading import Checkpoint, Reading, explain
 from otel_overthink.sources.roots import Root
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints
-from otel_overthink.store.database import Store
-from otel_overthink.store.terms import Terms
+from otel_overthink.store.writer import Writer
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
 
@@ -31,20 +29,21 @@ log = logging.getLogger(__name__)
 STEP_SECONDS = 0.1
 STEP_RECORDS = 14_000
 LOOK_AHEAD_FILES = 400
+HEAD_BYTES = 256 << 10
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 
 
 class Follower:
-    def __init__(self, store: Store, terms: Terms, roots: Sequence[Root], now: float) -> None:
+    def __init__(self, writer: Writer, roots: Sequence[Root], now: float) -> None:
         self.tree, self.queue, self.health = Tree(roots), ReadingQueue(), SourceHealth()
         self.catching_up = True
         self.read_bytes = 0
-        self._store, self._terms = store, terms
-        self._ahead = ReadAhead(terms.config.aliases)
+        self._writer, self._config = writer, writer.config
+        self._ahead = ReadAhead(writer.config.aliases)
         self._vanished: list[str] = []
         self._warned: set[str] = set()
         self.tree.walk()
-        with store.write() as db:
+        with writer.store.write() as db:
             self._watched_since = {root: first_watched(db, root.path, now) for root in roots}
             stored = load_checkpoints(db)
             forget_checkpoints(
@@ -62,9 +61,9 @@ class Follower:
         After a StoreError this Follower is ahead of the store: close it and make another.
         """
         batches: list[tuple[str, Batch]] = []
-        for family in self._enqueue(self.tree.take_changed() + self.health.due_for_retry(), now):
+        for urgent in self._enqueue(self.tree.take_changed() + self.health.due_for_retry(), now):
             limit = self.read_bytes + SLICE_BYTES
-            while self.read_bytes < limit and (path := self.queue.next_of(family)):
+            while self.read_bytes < limit and (path := self.queue.next_for(urgent, self._modified, self._begins)):
                 batches.append((path, self._read(path, now)))
                 if batches[-1][1].checkpoint.unfinished:
                     break
@@ -73,7 +72,7 @@ class Follower:
             self._commit(batches, now)
 
     def _enqueue(self, paths: list[str], now: float) -> list[str]:
-        """Returns the families with recent changes."""
+        """Returns the logs with recent changes."""
         urgent: dict[str, None] = {}
         files, unread = self.tree.files, 0
         for path in sorted(paths, key=lambda path: -files[path][1].modified_ns if path in files else 0):
@@ -85,12 +84,12 @@ class Follower:
                 self._warned.discard(path)
                 self._vanished.append(path)
             elif checkpoint := self._checkpoint_to_continue(path):
-                root, stamp = files[path]
-                recent = stamp.modified > now - self._terms.config.active_seconds
-                family = self.queue.add(path, root, checkpoint.reader, urgent=recent and not urgent)
+                stamp = files[path][1]
+                recent = stamp.modified > now - self._config.active_seconds
+                self.queue.add(path, checkpoint.reader, first=recent and not urgent)
                 unread += max(stamp.size - checkpoint.position.offset, 0)
                 if recent and unread < WORTH_WORKERS_BYTES:
-                    urgent[family] = None
+                    urgent[path] = None
         if unread >= WORTH_WORKERS_BYTES:
             self._ahead.start()
         return list(urgent)
@@ -140,11 +139,20 @@ class Follower:
             self._ahead.order(upcoming(), self._examine_from(now))
 
     def _job(self, path: str) -> Job:
-        return Job(path, self._checkpoints[path], self.tree.files[path][1].modified)
+        return Job(path, self._checkpoints[path], self._modified(path))
+
+    def _modified(self, path: str) -> float:
+        return self.tree.files[path][1].modified
+
+    def _begins(self, path: str) -> float:
+        """A little before the log's first record, since a file's times and its records' can be apart."""
+        head = Reading(path, Checkpoint(self._checkpoints[path].reader), {}, max_bytes=HEAD_BYTES, quick=True)
+        starts = [record.start for page in head for record in page if not isinstance(record, Skipped)]
+        return min(starts, default=0) - self._config.active_seconds
 
     def _examine_from(self, now: float) -> float:
-        since = self._terms.export_since
-        return min(now - self._terms.config.active_seconds, math.inf if since is None else since)
+        since = self._writer.export_since
+        return min(now - self._config.active_seconds, math.inf if since is None else since)
 
     def _read(self, path: str, now: float) -> Batch:
         batch = self._ahead.take(self._job(path), self._examine_from(now))
@@ -164,5 +172,5 @@ class Follower:
             Slice(path, batch, self._watched_since[self.tree.files[path][0]] if self.catching_up else None)
             for path, batch in batches
         ]
-        commit(self._store, self._terms, now, slices, self._vanished)
+        commit(self._writer, now, slices, self._vanished)
         self._vanished = []

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from otel_overthink.agents import AGENT_OF_READER
-from otel_overthink.core.names import label
 from otel_overthink.export.snapshot import Source
+from otel_overthink.names import label
 from otel_overthink.sources.reading import Checkpoint
 from otel_overthink.sources.roots import Root
 from otel_overthink.tail.tree import Tree

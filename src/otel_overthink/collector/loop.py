@@ -1,21 +1,21 @@
-"""Drives the engine in real time, from file events and a regular sweep, until told to stop."""
+"""Drives the collector in real time, from file events and regular polling, until told to stop."""
 
 import os
 import queue
 import time
 from collections.abc import Callable
 
-from otel_overthink.collector.engine import Engine
+from otel_overthink.collector.collector import Collector
 from otel_overthink.tail.events import FileEvents
 
-GLANCE_SECONDS = 0.34
-BUSY_GLANCE_SECONDS = 0.02  # file events come only a few times a second
-SWEEP_SECONDS = 1.0
+IDLE_SECONDS = 0.34
+BUSY_SECONDS = 0.02  # file events come only a few times a second
+POLL_SECONDS = 1.0
 
 
 class Loop:
-    def __init__(self, engine: Engine, after_sweep: Callable[[], None]) -> None:
-        self._engine, self._after_sweep = engine, after_sweep
+    def __init__(self, collector: Collector, after_poll: Callable[[], None]) -> None:
+        self._collector, self._after_poll = collector, after_poll
         # A SimpleQueue may be used from a signal handler.
         self._hints: queue.SimpleQueue[set[str]] = queue.SimpleQueue()
         self._stopping = False
@@ -26,29 +26,29 @@ class Loop:
 
     def run(self) -> None:
         events = FileEvents(self._hints.put)
-        busy, sweep_at, was_ready = True, 0.0, False
+        busy, poll_at, was_ready = True, 0.0, False
         try:
             while not self._stopping:
                 hints = self._gather(0 if busy else self._patience())
-                if sweeping := time.monotonic() >= sweep_at:
-                    sweep_at = time.monotonic() + SWEEP_SECONDS
-                if follower := self._engine.follower:
+                if polling := time.monotonic() >= poll_at:
+                    poll_at = time.monotonic() + POLL_SECONDS
+                if follower := self._collector.follower:
                     follower.tree.hint(hints)
-                    if sweeping:
-                        follower.tree.sweep()
+                    if polling:
+                        follower.tree.poll()
                     else:
-                        follower.tree.glance()
-                busy = self._engine.step(tidy=sweeping or busy)
-                if (sweeping or self._engine.health.ready > was_ready) and (follower := self._engine.follower):
-                    was_ready = self._engine.health.ready
+                        follower.tree.poll_busy()
+                busy = self._collector.step(tidy=polling or busy)
+                if (polling or self._collector.health.ready > was_ready) and (follower := self._collector.follower):
+                    was_ready = self._collector.health.ready
                     events.watch({root.path for root in follower.tree.present if os.path.isdir(root.path)})
-                    self._after_sweep()
+                    self._after_poll()
         finally:
             events.close()
 
     def _patience(self) -> float:
-        follower = self._engine.follower
-        return BUSY_GLANCE_SECONDS if follower and follower.tree.busy else GLANCE_SECONDS
+        follower = self._collector.follower
+        return BUSY_SECONDS if follower and follower.tree.busy else IDLE_SECONDS
 
     def _gather(self, seconds: float) -> set[str]:
         hints: set[str] = set()

@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from otel_overthink.collector.engine import Engine
+from otel_overthink.collector.collector import Collector
 from otel_overthink.collector.loop import Loop
-from otel_overthink.collector.progress import StartupReport
-from otel_overthink.core.config import Config
-from otel_overthink.core.errors import UserError
-from otel_overthink.export.notify.courier import Courier
+from otel_overthink.config.file import Config
+from otel_overthink.errors import UserError
+from otel_overthink.export.notify.notifier import Notifier
 from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.export.notify.terminal import Terminal
 from otel_overthink.export.otlp.endpoint import Endpoint, endpoint_for
@@ -20,11 +19,12 @@ from otel_overthink.sources.roots import Root
 from otel_overthink.sources.workers import collect_garbage_rarely
 from otel_overthink.store import outbox
 from otel_overthink.store.database import Store, StoreError, get_meta
-from otel_overthink.store.terms import Terms
+from otel_overthink.store.writer import Writer
 from otel_overthink.web.server import Server
 
 log = logging.getLogger(__name__)
 STOP_SECONDS = 0.7
+PROGRESS_SECONDS = 2
 
 
 def run(
@@ -42,34 +42,36 @@ def run(
         store = stack.enter_context(closing(Store(state_dir)))
         server = stack.enter_context(closing(Server(config, state_dir)))
         targets = [Terminal(), *targets_for(config, server.address.url)]
-        couriers = [Courier(store, target) for target in targets]
-        on_ping: list[Callable[[], None]] = [courier.wake for courier in couriers]
-        on_sweep: list[Callable[[], None]] = []
+        notifiers = [Notifier(store, target) for target in targets]
+        on_ping: list[Callable[[], None]] = [notifier.wake for notifier in notifiers]
+        on_poll: list[Callable[[], None]] = []
         export_since, store_id = _prepare_export(store, since)
-        terms = Terms(config, [t.id for t in targets], export_since if traces else None, lambda: _call(on_ping))
-        engine = stack.enter_context(closing(Engine(store, terms, roots)))
-        report = StartupReport(engine, on_ready)
-        loop = Loop(engine, lambda: _call([*on_sweep, report.update]))
+        writer = Writer(
+            store, config, [t.id for t in targets], export_since if traces else None, lambda: _call(on_ping)
+        )
+        collector = stack.enter_context(closing(Collector(writer, roots)))
+        report = StartupReport(collector, on_ready)
+        loop = Loop(collector, lambda: _call([*on_poll, report.update]))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, loop.stop)
 
-        server.start(store, terms, lambda: engine.health)
+        server.start(writer, lambda: collector.health)
         log.info("listening on %s (the live page, and /metrics); store in %s", server.address.url, state_dir)
-        for courier in couriers:
-            courier.start()
+        for notifier in notifiers:
+            notifier.start()
         if len(targets) > 1:
             log.info("pings also go to: %s", ", ".join(target.name for target in targets[1:]))
         if traces:
-            on_sweep.append(_push_spans(traces, store_id, engine))
+            on_poll.append(_push_spans(traces, store_id, collector))
         if metrics:
-            on_ping.append(push_now := _push_metrics(metrics, store_id, engine))
+            on_ping.append(push_now := _push_metrics(metrics, store_id, collector))
             report.also_when_ready(push_now)
         collect_garbage_rarely()
         loop.run()
 
         deadline = time.monotonic() + STOP_SECONDS
-        for courier in couriers:
-            courier.stop(deadline)
+        for notifier in notifiers:
+            notifier.stop(deadline)
 
 
 def _call(functions: Sequence[Callable[[], None]]) -> None:
@@ -92,19 +94,49 @@ def _prepare_export(store: Store, since: float | None) -> tuple[float, str]:
     return _prepare_export(store, since)
 
 
-def _push_spans(endpoint: Endpoint, store_id: str, engine: Engine) -> Callable[[], None]:
+def _push_spans(endpoint: Endpoint, store_id: str, collector: Collector) -> Callable[[], None]:
     from otel_overthink.export.otlp.push import SpanPusher, resource_for
 
-    pusher = SpanPusher(endpoint, resource_for(store_id), engine.store, engine.terms.config.rules)
+    pusher = SpanPusher(endpoint, resource_for(store_id), collector.store, collector.config.rules)
     pusher.start()
     log.info("sending spans to %s", endpoint)
     return pusher.wake
 
 
-def _push_metrics(endpoint: Endpoint, store_id: str, engine: Engine) -> Callable[[], None]:
+def _push_metrics(endpoint: Endpoint, store_id: str, collector: Collector) -> Callable[[], None]:
     from otel_overthink.export.otlp.push import MetricPusher, resource_for
 
-    pusher = MetricPusher(endpoint, resource_for(store_id), engine.snapshot)
+    pusher = MetricPusher(endpoint, resource_for(store_id), collector.snapshot)
     pusher.start()
     log.info("sending metrics to %s", endpoint)
     return pusher.wake
+
+
+class StartupReport:
+    """What `run` says while it catches up, and once it has."""
+
+    def __init__(self, collector: Collector, on_ready: Callable[[], None]) -> None:
+        self._collector = collector
+        self._on_ready = [on_ready]
+        self._next = time.monotonic() + 0.5
+
+    def also_when_ready(self, function: Callable[[], None]) -> None:
+        self._on_ready.append(function)
+
+    def update(self) -> None:
+        health, follower = self._collector.health, self._collector.follower
+        if not self._on_ready or not follower:
+            return
+        if health.ready:
+            counts = {agent: sum(source.files.values()) for agent, source in health.sources.items()}
+            if found := [f"{agent} ({n:,} log{'s' * (n > 1)})" for agent, n in counts.items() if n]:
+                log.info("ready; following %s", ", ".join(found))
+            else:
+                log.info("ready; no logs yet. New ones are picked up as they appear; `sources` shows where it looks")
+            while self._on_ready:
+                self._on_ready.pop()()
+        elif time.monotonic() > self._next:
+            self._next = time.monotonic() + PROGRESS_SECONDS
+            log.info(
+                "reading history: %s MB read, %s logs to go", f"{health.read_bytes // 10**6:,}", len(follower.queue)
+            )

@@ -7,8 +7,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from otel_overthink.core.metrics import BLOCK_CHARS
 from otel_overthink.export.snapshot import Snapshot
+from otel_overthink.metrics import BLOCK_CHARS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -4,23 +4,25 @@ import heapq
 from collections import defaultdict
 from typing import NamedTuple, get_args
 
-from otel_overthink import __version__
-from otel_overthink.core import metrics
-from otel_overthink.core.config import Config
-from otel_overthink.core.metrics import CATALOGUE, Metric
-from otel_overthink.core.records import SkipReason
-from otel_overthink.core.roles import BREACHES
-from otel_overthink.core.rules import Level
+from otel_overthink import __version__, metrics
+from otel_overthink.config.file import Config
+from otel_overthink.count.roles import BREACHES
+from otel_overthink.count.rules import Level
+from otel_overthink.count.session import SessionState
+from otel_overthink.metrics import CATALOGUE, Labels, Metric
+from otel_overthink.records import SkipReason
 from otel_overthink.store import outbox
 from otel_overthink.store.database import Db, Store, get_meta
-from otel_overthink.store.state import SessionState, sessions_between
-from otel_overthink.store.totals import Labels, read_totals, stored_edges
+from otel_overthink.store.sessions import sessions_between
+from otel_overthink.store.totals import read_totals, stored_edges
 
 # In a flood of sessions, only the newest are ranked.
 MAX_RANKED_SESSIONS = 5_000
 
 
 class Source(NamedTuple):
+    """The health of one agent's logs."""
+
     up: bool
     files: dict[str, int]  # by state
 
@@ -39,6 +41,8 @@ class Histogram(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """The values, and the histogram with its edges."""
+
     at: float
     since: float
     values: dict[Metric, dict[Labels, float]]
@@ -46,23 +50,23 @@ class Snapshot(NamedTuple):
     histograms: dict[Labels, Histogram]
 
 
-class ActiveShare(NamedTuple):
+class ActiveModel(NamedTuple):
     level: Level
     state: SessionState
     model: str
 
 
-def active_shares(db: Db, config: Config, now: float) -> tuple[list[ActiveShare], int]:
+def active_models(db: Db, config: Config, now: float) -> tuple[list[ActiveModel], int]:
     """Worst first, up to the cap, and the number that it left out."""
     window = (now - config.active_seconds, now + config.active_seconds)
-    shares = [
-        ActiveShare(state.level(model, config.rules), state, model)
+    active = [
+        ActiveModel(model.level_under(config.rules), state, name)
         for state in sessions_between(db, *window, limit=MAX_RANKED_SESSIONS)
-        for model in state.standings
+        for name, model in state.models.items()
     ]
-    kept = heapq.nlargest(config.max_sessions, shares, key=lambda share: (share.level, share.state.last_at))
+    kept = heapq.nlargest(config.max_sessions, active, key=lambda one: (one.level, one.state.last_at))
     sessions = db.execute("SELECT count(*) FROM sessions WHERE last_at BETWEEN ? AND ?", window).fetchone()[0]
-    return kept, len(shares) - len(kept) + max(sessions - MAX_RANKED_SESSIONS, 0)
+    return kept, len(active) - len(kept) + max(sessions - MAX_RANKED_SESSIONS, 0)
 
 
 def take_snapshot(store: Store, config: Config, health: Health, now: float) -> Snapshot:
@@ -71,7 +75,7 @@ def take_snapshot(store: Store, config: Config, health: Health, now: float) -> S
         since, edges = get_meta(db, "created"), stored_edges(db)
         # Totals wait for the first catch-up, so that history does not look like a spike.
         totals = read_totals(db) if health.ready else {}
-        shares, omitted = active_shares(db, config, now)
+        active, omitted = active_models(db, config, now)
         values[metrics.BACKLOG][()] = outbox.backlog(db)
 
     if health.ready:
@@ -83,8 +87,8 @@ def take_snapshot(store: Store, config: Config, health: Health, now: float) -> S
     for (agent, model, bucket), blocks in totals.get(metrics.BLOCK_CHARS.name, {}).items():
         histograms[agent, model].buckets[int(bucket)] = int(blocks)
 
-    for share in shares:
-        _add_share(values, share, config, now)
+    for one in active:
+        _add_model(values, one, config, now)
     for agent, source in health.sources.items():
         values[metrics.SOURCE_UP][agent,] = source.up
         values[metrics.SOURCE_FILES] |= {(agent, state): files for state, files in source.files.items()}
@@ -107,21 +111,19 @@ def _start_at_zero(values: dict[Metric, dict[Labels, float]], config: Config, he
     values[metrics.AT_BUDGET] = {(name,): 0 for name, role in config.roles.items() if role.budget}
 
 
-def _add_share(values: dict[Metric, dict[Labels, float]], active: ActiveShare, config: Config, now: float) -> None:
-    level, state, model = active
-    session, share, standing = state.tally.session, state.tally.shares[model], state.standings[model]
-    labels = (session.agent, session.id, model)
-    for name, metric in metrics.FIGURES.items():
-        values[metric][labels] = config.rules[name].value(share)
-    muted = state.muted or config.never_pings(session, model)
+def _add_model(values: dict[Metric, dict[Labels, float]], active: ActiveModel, config: Config, now: float) -> None:
+    level, state, name = active
+    session, model = state.session, state.models[name]
+    labels = (session.agent, session.id, name)
+    for rule, value in model.figures._asdict().items():
+        values[metrics.FIGURES[rule]][labels] = value
+    muted = state.muted or config.never_pings(session, name)
     values[metrics.LEVEL][labels] = level
     # A level above the stored one comes from lowered thresholds, not from new thinking.
-    values[metrics.SILENCED][labels] = (
-        Level.critical if muted else level if level > standing.level else standing.silenced
-    )
-    if model == state.model:
-        values[metrics.INFO][*labels, session.project, state.effort] = 1
+    values[metrics.SILENCED][labels] = Level.critical if muted else level if level > model.level else model.silenced
+    if name == state.model:
+        values[metrics.INFO][*labels, session.project, model.effort] = 1
     if (seconds := state.open_seconds(model, now)) is not None:
         values[metrics.OPEN_BLOCK][labels] = seconds
-    for kind, cause in standing.watch.found.items():
-        values[metrics.SESSION_TROUBLE][*labels, kind, cause] = not muted and kind not in standing.silenced_trouble
+    for kind, cause in model.trouble.found.items():
+        values[metrics.SESSION_TROUBLE][*labels, kind, cause] = not muted and kind not in model.silenced_trouble

@@ -4,20 +4,20 @@ import json
 from importlib.resources import files
 from pathlib import Path
 
+from otel_overthink import APP
 from otel_overthink.agents.pi import agent_folder
-from otel_overthink.core import contact
-from otel_overthink.core.config import APP
-from otel_overthink.core.errors import UserError
+from otel_overthink.config.folders import SERVER_FILE, write_private
+from otel_overthink.errors import UserError
 
 _MARK = b"// Written by `otel-overthink install pi`"
 
 
 def install(state_dir: Path, url: str) -> Path:
-    """The extension uses `url` until a collector has left its contact in `state_dir`."""
-    settings = json.dumps({"contactFile": str(state_dir.absolute() / contact.FILE_NAME), "url": url})
+    """The extension uses `url` until a collector has left its address in `state_dir`."""
+    settings = json.dumps({"contactFile": str(state_dir.absolute() / SERVER_FILE), "url": url})
     source = files(__package__).joinpath("pi_extension.js").read_text(encoding="utf-8")
     path = _own_file()
-    contact.write_private(path, source.replace("SETTINGS = {}", f"SETTINGS = {settings}").encode())
+    write_private(path, source.replace("SETTINGS = {}", f"SETTINGS = {settings}").encode())
     return path
 
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from otel_overthink import APP
 from otel_overthink.agents import AGENTS
 from otel_overthink.agents.reader import folder_from
-from otel_overthink.core.config import APP
-from otel_overthink.core.contact import write_private
-from otel_overthink.core.errors import UserError
+from otel_overthink.config.folders import write_private
+from otel_overthink.errors import UserError
 
 
 class Manager(Protocol):

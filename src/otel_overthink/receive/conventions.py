@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, stop_of, tables, text
-from otel_overthink.core.names import label
-from otel_overthink.core.phases import PHASES
-from otel_overthink.core.records import Reply
-from otel_overthink.core.trouble import error_cause
+from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, error_cause, stop_of, tables, text
+from otel_overthink.count.phases import PHASES
+from otel_overthink.names import label
 from otel_overthink.receive.wire import Attributes, Span
+from otel_overthink.records import Reply
 from otel_overthink.tail.jsontext import parse
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from otel_overthink.agents.fields import MAX_TIME
-from otel_overthink.core.names import aliased_model, label
-from otel_overthink.core.records import NO_SESSION, OWN_SCOPE, SPAN_AGENT, Received, Reply, Skipped, key_of
-from otel_overthink.core.repetition import examine, forget_text
+from otel_overthink.count.repetition import examine, forget_text
+from otel_overthink.names import aliased_model, label
 from otel_overthink.receive.conventions import conversation_in, fill_reply, is_model_call, role_in
 from otel_overthink.receive.wire import Span
+from otel_overthink.records import NO_SESSION, OWN_SCOPE, SPAN_AGENT, Received, Reply, Skipped, key_of
 
 _TRACE_ID, _SPAN_ID = re.compile(r"(?!0+$)[0-9a-f]{32}"), re.compile(r"(?!0+$)[0-9a-f]{16}")
 
 
 class Request(NamedTuple):
+    """What one request held."""
+
     spans: list[Received]
     damaged: list[Skipped]  # model calls that count by their tokens alone
     rejected: int  # for want of valid ids

@@ -1,20 +1,18 @@
 """`calibrate`: thresholds from the user's own history."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
 
-from otel_overthink.core.comparison import percentile
-from otel_overthink.core.errors import UserError
-from otel_overthink.core.rules import Level, Rule, Rules, level_of
-from otel_overthink.core.tally import Share
+from otel_overthink.count.comparison import percentiles
+from otel_overthink.count.rules import Figures, Level, Rule, Rules, level_of
+from otel_overthink.count.session import ModelState
+from otel_overthink.errors import UserError
 from otel_overthink.report import terminal
-from otel_overthink.report.selection import matches
-from otel_overthink.report.sessions import Summary
+from otel_overthink.report.sessions import matches
 from otel_overthink.report.terminal import heading, note, number, print_table
 
 Json = dict[str, Any]
@@ -26,28 +24,28 @@ STEP = 1.25  # the least ratio between two levels
 _NEEDS_TEXT = ("block_chars", "session_blocks", "session_chars")
 
 
-def calibrate(summaries: Sequence[Summary], baseline: Sequence[str], rules: Rules) -> Json:
-    by_model: defaultdict[str, list[Share]] = defaultdict(list)
-    for summary in summaries:
-        for model, share in summary.tally.shares.items():
-            if share.tokens:
-                by_model[model].append(share)
+def calibrate(models: Sequence[tuple[str, ModelState]], baseline: Sequence[str], rules: Rules) -> Json:
+    """Takes each model's part of each session."""
+    by_model: defaultdict[str, list[Figures]] = defaultdict(list)
+    for name, model in models:
+        if model.tally.tokens:
+            by_model[name].append(model.figures)
     if missing := [pattern for pattern in baseline if not any(matches(model, [pattern]) for model in by_model)]:
         raise UserError(f"--baseline {missing[0]}: no such model in this history; it has {', '.join(sorted(by_model))}")
     normal = sorted(model for model in by_model if not baseline or matches(model, baseline))
-    shares = [share for model in normal for share in by_model[model]]
-    if len(shares) < FEWEST_SESSIONS:
+    sessions = [figures for name in normal for figures in by_model[name]]
+    if len(sessions) < FEWEST_SESSIONS:
         raise UserError(
-            f"too little history to calibrate: {len(shares)} sessions with thinking, and it takes {FEWEST_SESSIONS}. "
+            f"too little history to calibrate: {len(sessions)} sessions with thinking, and it takes {FEWEST_SESSIONS}. "
             "Keep the thresholds as they are for now"
         )
 
     samples = {
-        name: sorted(rule.value(share) for share in shares if share.blocks or name not in _NEEDS_TEXT)
+        name: Counter(rule.value(one) for one in sessions if one.session_blocks or name not in _NEEDS_TEXT)
         for name, rule in rules.items()
     }
     proposal = {name: _propose(rule, samples[name]) for name, rule in rules.items()}
-    sizes = sorted(chain.from_iterable(summary.sizes.get(model, ()) for summary in summaries for model in normal))
+    sizes = Counter(n for name, model in models if name in normal for own in model.efforts.values() for n in own.sizes)
 
     def flagged(these: Rules) -> Json:
         return {m: sum(level_of(these, s) > Level.ok for s in own) / len(own) for m, own in sorted(by_model.items())}
@@ -55,11 +53,11 @@ def calibrate(summaries: Sequence[Summary], baseline: Sequence[str], rules: Rule
     return {
         "baseline": normal,
         "sessions": {model: len(own) for model, own in sorted(by_model.items())},
-        "block_percentiles": {f"p{p}": percentile(sizes, p) for p in SHOWN},
+        "block_percentiles": _shown(sizes),
         "rules": {
             name: {
-                "sessions": len(samples[name]),
-                "percentiles": {f"p{p}": percentile(samples[name], p) for p in SHOWN},
+                "sessions": samples[name].total(),
+                "percentiles": _shown(samples[name]),
                 "current": _limits(rule),
                 "proposed": _limits(proposal[name]),
                 "flagged_today": flagged({name: rule}),
@@ -73,12 +71,16 @@ def calibrate(summaries: Sequence[Summary], baseline: Sequence[str], rules: Rule
     }
 
 
-def _propose(rule: Rule, ordered: list[int]) -> Rule:
-    if len(ordered) < FEWEST_SESSIONS:
+def _shown(values: Counter[int]) -> Json:
+    return {f"p{percent}": value for percent, value in percentiles(values, SHOWN).items()}
+
+
+def _propose(rule: Rule, values: Counter[int]) -> Rule:
+    if values.total() < FEWEST_SESSIONS:
         return rule
-    thresholds, floor = {}, 0.0
+    thresholds, floor, found = {}, 0.0, percentiles(values, PERCENTILES.values())
     for level in rule.thresholds:
-        thresholds[level] = _round_up(max((percentile(ordered, PERCENTILES[level]) or 0) + 1, floor))
+        thresholds[level] = _round_up(max((found[PERCENTILES[level]] or 0) + 1, floor))
         floor = thresholds[level] * STEP
     return replace(rule, thresholds=thresholds)
 

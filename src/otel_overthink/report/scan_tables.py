@@ -1,18 +1,17 @@
 """`scan` for people."""
 
 import math
-from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 from rich.console import Console
 from rich.text import Text
 
-from otel_overthink.core.comparison import FEWEST_TO_COMPARE
-from otel_overthink.core.rules import Level, Rule, Rules, level_of
+from otel_overthink.count.comparison import FEWEST_TO_COMPARE, Group
+from otel_overthink.count.rules import Level, Rule, Rules
+from otel_overthink.count.session import SessionState
 from otel_overthink.report import terminal
-from otel_overthink.report.groups import Group
-from otel_overthink.report.sessions import Summary
 from otel_overthink.report.terminal import heading, level_cell, note, number, percent, print_table
 
 HISTOGRAMS = 6
@@ -20,7 +19,9 @@ BAR_WIDTH = 40
 SHORTEST_ID = 8
 
 
-def print_scan(groups: Sequence[Group], chosen: Sequence[Summary], ids: Sequence[str], rules: Rules, top: int) -> None:
+def print_scan(
+    groups: Sequence[Group], chosen: Sequence[SessionState], ids: Sequence[str], rules: Rules, top: int
+) -> None:
     out = terminal.console()
     if not groups:
         out.print(f"No thinking in {len(chosen):,} sessions. `otel-overthink sources` shows where it looked.")
@@ -29,6 +30,7 @@ def print_scan(groups: Sequence[Group], chosen: Sequence[Summary], ids: Sequence
     if readable := [group for group in groups if group.sizes]:
         heading(out, f"Sessions by {by}", first=True)
         _print_sessions(out, by, readable)
+        note(out, "incident: a block over 12,000 chars (deep); 80 blocks or 100,000 chars (wide)")
         heading(out, "Block sizes in chars, and reasoning tokens")
     else:
         heading(out, "Reasoning tokens", first=True)
@@ -66,20 +68,20 @@ def _print_sizes(out: Console, by: str, groups: Sequence[Group]) -> None:
         "p50": "block_p50",
         "p95": "block_p95",
         "p99": "block_p99",
-        "tokens": "reasoning_tokens",
-        "for each\nsession": "avg_reasoning_tokens",
+        "all\ntokens": "reasoning_tokens",
+        "tokens per\nsession": "avg_reasoning_tokens",
         "most in\na reply": "max_reply_tokens",
-        "hidden": "hidden_sessions",
+        "hidden\nsessions": "hidden_sessions",
     }
     print_table(
         out, [by, *columns], ([_name(g), *(number(g.figures[key]) for key in columns.values())] for g in groups)
     )
 
 
-def _print_histogram(out: Console, sizes: list[int], rule: Rule) -> None:
+def _print_histogram(out: Console, sizes: Counter[int], rule: Rule) -> None:
     first = min(rule.thresholds.values(), default=math.inf)
     edges = [0, *(edge for edge in (500, 2_000) if edge < first), *rule.thresholds.values(), math.inf]
-    counts = [bisect_right(sizes, high) - bisect_right(sizes, low) for low, high in pairwise(edges)]
+    counts = [sum(n for size, n in sizes.items() if low < size <= high) for low, high in pairwise(edges)]
     level_above = {limit: level for level, limit in rule.thresholds.items()}
     for (low, high), blocks in zip(pairwise(edges), counts, strict=True):
         level = level_above.get(int(low), Level.ok)
@@ -91,24 +93,28 @@ def _print_histogram(out: Console, sizes: list[int], rule: Rule) -> None:
         out.print(Text.assemble(f"{span:>13} ", (f"{level.name if level else '':<8} {bar}", style), f" {blocks:,}"))
 
 
-def _print_worst(out: Console, chosen: Sequence[Summary], ids: Sequence[str], rules: Rules, top: int) -> None:
-    ranked = [(level_of(rules, *summary.tally.shares.values()), summary.tally) for summary in chosen]
-    ranked.sort(key=lambda entry: (entry[0], entry[1].total("tokens")), reverse=True)
+def _print_worst(out: Console, chosen: Sequence[SessionState], ids: Sequence[str], rules: Rules, top: int) -> None:
+    """Each session's level stands beside the model that reached it, and that model's own figures."""
+    ranked = []
+    for state in chosen:
+        level, culprit = state.level(rules)
+        if name := culprit or state.main_model:
+            ranked.append((level, state.session, name, state.models[name].tally))
+    ranked.sort(key=lambda entry: (entry[0], entry[3].tokens), reverse=True)
     rows: list[list[terminal.Cell]] = [
         [
-            _short_id(tally.session.id, ids),
-            tally.main_model or "",
-            tally.session.project,
+            _short_id(session.id, ids),
+            name,
+            session.project,
             level_cell(level.name),
-            *map(number, (tally.max_block, tally.total("blocks"), tally.total("tokens"))),
+            *map(number, (tally.max_block, tally.blocks, tally.tokens)),
         ]
-        for level, tally in ranked[:top]
-        if tally.shares
+        for level, session, name, tally in ranked[:top]
     ]
     if rows:
         heading(out, "Worst sessions")
         print_table(out, ["id", "model", "project", "level", "largest", "blocks", "tokens"], rows, names=3)
-        note(out, "otel-overthink inspect ID tells a session's story")
+        note(out, "otel-overthink inspect ID shows a session in detail")
 
 
 def _short_id(own: str, ids: Sequence[str]) -> str:

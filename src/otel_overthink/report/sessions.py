@@ -1,71 +1,131 @@
-"""Each session's figures, from a cold read."""
+"""The sessions that a report is about: read from the logs, filtered, and found by id."""
 
-from array import array
-from dataclasses import dataclass, field
-from typing import Any
+import logging
+import math
+import sys
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from otel_overthink.core.records import Reply
-from otel_overthink.core.rules import Rules, level_of
-from otel_overthink.core.tally import Tally
-from otel_overthink.sources.survey import Counted
+from otel_overthink.config.file import Config
+from otel_overthink.count.rules import Rules
+from otel_overthink.count.session import SessionState
+from otel_overthink.errors import UserError
+from otel_overthink.names import label
+from otel_overthink.sources.history import Fold, Result, count_logs, find_logs
+from otel_overthink.sources.roots import roots_for
+from otel_overthink.sources.workers import collect_garbage_rarely
 
-
-@dataclass(slots=True)
-class Summary:
-    tally: Tally
-    sizes: dict[str, "array[int]"] = field(default_factory=dict)  # of each model's readable blocks
-    effort_tokens: dict[str, dict[str, int]] = field(default_factory=dict)  # by model, then effort
-
-    @property
-    def effort(self) -> str:
-        """The effort under which the main model thought most."""
-        efforts = self.effort_tokens.get(self.tally.main_model or "", {})
-        return max(efforts, key=efforts.__getitem__, default="")
-
-    def as_json(self, rules: Rules) -> dict[str, Any]:
-        tally, session = self.tally, self.tally.session
-        return {
-            "agent": session.agent,
-            "id": session.id,
-            "parent_id": session.parent_id,
-            "models": list(tally.shares),
-            "blocks": tally.total("blocks"),
-            "chars": tally.total("chars"),
-            "max_block": tally.max_block,
-            "hidden_blocks": tally.total("hidden_blocks"),
-            "reasoning_tokens": tally.total("tokens"),
-            "tool_calls": tally.total("tool_calls"),
-            "user_turns": tally.user_turns,
-            "level": level_of(rules, *tally.shares.values()).name,
-            "incident": tally.incident,
-            "model": tally.main_model,
-            "effort": self.effort or None,
-            "project": session.project or None,
-            "replies": tally.total("replies"),
-            "thinking_seconds": round(tally.total("seconds"), 3) or None,
-            "start": round(tally.start, 3),
-            "end": round(tally.end, 3),
-        }
+log = logging.getLogger(__name__)
+MAX_WARNINGS = 10
+MAX_LISTED = 8
 
 
-def summarise(counted: Counted) -> list[Summary]:
-    summaries: dict[int, Summary] = {}
-    current = model = None
-    for tally, record in counted:
-        if tally is not current:
-            current, model = tally, None
-            summary = summaries.get(id(tally)) or summaries.setdefault(id(tally), Summary(tally))
-        if type(record) is not Reply:
-            tally.user_turns += 1
-            continue
-        if record.model != model:
-            model = record.model
-            name = tally.place(model)
-            share, sizes = tally.shares[name], summary.sizes.setdefault(name, array("I"))
-            efforts = summary.effort_tokens.setdefault(name, {})
-        if tokens := share.add(record):
-            efforts[record.effort] = efforts.get(record.effort, 0) + tokens
-            for block in record.blocks:
-                if block.chars:
-                    sizes.append(block.chars)
-    return list(summaries.values())
+def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None) -> list[Result]:
+    """Progress and warnings go to stderr."""
+    collect_garbage_rarely()
+    logs, problems = find_logs(roots_for(paths, config), must_exist=bool(paths))
+    progress = _Progress(sum(found.size for found in logs))
+    try:
+        results = count_logs(logs, config, fold, progress.advance)
+    finally:
+        progress.clear()
+    problems += sorted(problem for result in results for problem in result.problems)
+    if len(paths) == len(logs) == 1 and problems and not results[0].sessions:
+        raise UserError(problems[0])
+    for problem in problems[:MAX_WARNINGS]:
+        log.warning("%s", label(problem, limit=2000))
+    if len(problems) > MAX_WARNINGS:
+        log.warning("and %d more problems of the kind", len(problems) - MAX_WARNINGS)
+    return results
+
+
+class Selection(NamedTuple):
+    """A report's filters. An empty list takes everything. Models and projects may be glob patterns."""
+
+    agents: Sequence[str] = ()
+    models: Sequence[str] = ()
+    projects: Sequence[str] = ()
+    since: float = 0
+    until: float = math.inf
+
+    def takes(self, state: SessionState) -> bool:
+        session = state.session
+        return (
+            (not self.agents or session.agent in self.agents)
+            and (not self.models or any(map(self.takes_model, state.models)))
+            and (not self.projects or matches(session.project, self.projects) or matches(session.folder, self.projects))
+            and self.since <= state.end
+            and state.start < self.until
+        )
+
+    def takes_model(self, name: str) -> bool:
+        return not self.models or matches(name, self.models)
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def find_session(states: Sequence[SessionState], wanted: str | None) -> SessionState | None:
+    """By id, by unique prefix or as `last`. With None, the only session. A parent goes before its sub-agents."""
+    if wanted is None or wanted == "last":
+        ids = {state.session.id for state in states}
+        found = [state for state in states if state.session.parent_id not in ids]
+    else:
+        found = [state for state in states if state.session.id == wanted]
+        found = found or [state for state in states if state.session.id.startswith(wanted)]
+    found.sort(key=lambda state: -state.end)
+    if wanted == "last" or len(found) < 2:
+        return found[0] if found else None
+    listed = "".join(f"\n  {state.session.id}  ({state.session.agent})" for state in found[:MAX_LISTED])
+    raise UserError(f"{len(found)} sessions match; name one, as in `inspect ID [PATH]`. The newest:{listed}")
+
+
+def session_json(state: SessionState, rules: Rules) -> dict[str, Any]:
+    session, tally, (level, level_model) = state.session, state.tally, state.level(rules)
+    return {
+        "agent": session.agent,
+        "id": session.id,
+        "parent_id": session.parent_id,
+        "models": list(state.models),
+        "blocks": tally.blocks,
+        "chars": tally.chars,
+        "max_block": tally.max_block,
+        "hidden_blocks": tally.hidden_blocks,
+        "reasoning_tokens": tally.tokens,
+        "tool_calls": tally.tool_calls,
+        "user_turns": state.user_turns,
+        "level": level.name,
+        "incident": tally.incident,
+        "model": state.main_model,
+        "effort": state.main_effort,
+        "project": session.project or None,
+        "replies": tally.replies,
+        "thinking_seconds": round(tally.seconds, 3) or None,
+        "start": round(state.start, 3),
+        "end": round(state.end, 3),
+        "level_model": level_model,
+    }
+
+
+class _Progress:
+    """One line that rewrites itself, and only on a terminal and for long work."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._done, self._width = max(total, 1), 0, 0
+        self._next = time.monotonic() + 0.3
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if time.monotonic() > self._next and sys.stderr.isatty():
+            self._next = time.monotonic() + 0.1
+            line = f"reading {self._total / 1e6:,.0f} MB of logs: {self._done / self._total:.0%}"
+            self._width = len(line)
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._width:
+            print(f"\r{' ' * self._width}\r", end="", file=sys.stderr, flush=True)

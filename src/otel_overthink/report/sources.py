@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from otel_overthink.agents import AGENT_OF_READER, AGENTS
-from otel_overthink.core.config import Config
-from otel_overthink.core.names import label
+from otel_overthink.config.file import Config
+from otel_overthink.count.tally import Tally
+from otel_overthink.names import label
 from otel_overthink.report import terminal
-from otel_overthink.report.sessions import summarise
+from otel_overthink.sources.history import Log, count_logs, find_logs
 from otel_overthink.sources.roots import GIVEN_PATH, Root, roots_for
-from otel_overthink.sources.survey import Log, find_logs, survey
 
 SAMPLED_LOGS = 20
 
@@ -38,9 +38,9 @@ def describe_sources(paths: Sequence[Path], config: Config) -> list[dict[str, An
 
 def _describe(roots: list[Root], logs: list[Log], problems: list[str], config: Config) -> dict[str, Any]:
     newest = sorted(logs, key=lambda log: -log.modified)[:SAMPLED_LOGS]
-    results = survey(newest, summarise, config.aliases)
-    tallies = [summary.tally for result in results for summary in result.value]
-    readable, hidden = (sum(tally.total(figure) for tally in tallies) for figure in ("blocks", "hidden_blocks"))
+    results = count_logs(newest, config)
+    total = Tally.total(state.tally for result in results for state in result.sessions)
+    readable, hidden = total.blocks, total.hidden_blocks
     return {
         "looked_in": list(dict.fromkeys(label(root.path, limit=4096) for root in roots)),
         "logs": len(logs),

@@ -6,11 +6,11 @@ from itertools import chain, islice
 
 from otel_overthink.agents import READERS
 from otel_overthink.agents.reader import DocumentReader, LineReader, TableReader
-from otel_overthink.sources.lines import is_whole_record, records_in
 from otel_overthink.tail.appended import Position, new_chunks
 from otel_overthink.tail.database import SQLITE_MAGIC, table_names
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import UnreadableError, open_regular
+from otel_overthink.tail.jsontext import is_whole_record, records_in
 
 SAMPLED_LINES = 100
 UNKNOWN_FORMAT = "in no known format (logs are UTF-8 JSON lines, a JSON document or SQLite; see `sources`)"

@@ -5,21 +5,23 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, filterfalse
+from functools import cache
+from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 import msgspec
-import orjson
 
 from otel_overthink.agents import AGENT_OF_READER, READERS
+from otel_overthink.agents.fields import decode_leniently
 from otel_overthink.agents.reader import DocumentReader, Json, LineReader, Reader, TableReader
-from otel_overthink.core.names import aliased_model, label
-from otel_overthink.core.records import Record, Reply, Skipped, SkipReason, key_of
-from otel_overthink.sources.lines import is_whole_record, records_in
+from otel_overthink.names import aliased_model, label
+from otel_overthink.records import Record, Reply, Skipped, SkipReason, key_of
 from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_chunks
 from otel_overthink.tail.database import open_database
 from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import Stamp, UnreadableError, open_regular, stamp_of
+from otel_overthink.tail.jsontext import is_whole_record, records_in
 
 # What a reader raises when a record has a shape that it does not expect.
 SHAPE_ERRORS = (
@@ -32,8 +34,10 @@ SHAPE_ERRORS = (
     msgspec.DecodeError,
 )
 DRIFT_RECORDS = 20
+PAGE_RECORDS = 200
 # Past this many with no reply between them, skipped records are not counted, which bounds the cost of a junk file.
 MAX_STRANGE_RECORDS = 1_000
+_decoder_for = cache(msgspec.json.Decoder)
 _HAS_A_FIELD = re.compile(rb'"\s*+:')
 
 
@@ -53,10 +57,9 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
 
 
 class Reading:
-    """Iterate for the records. Afterwards, `checkpoint` says where the next pass starts.
+    """Iterate for lists of records. Afterwards, `checkpoint` says where the next pass starts.
 
     A `quick` pass gives the same counts, but may start a reply's time early and overlook damaged tool results.
-    Iterating raises OSError or UnreadableError if the log cannot be read.
     """
 
     def __init__(
@@ -70,17 +73,31 @@ class Reading:
     ) -> None:
         self.checkpoint = checkpoint
         self.bytes_read = 0
+        self.problem = ""  # why the log could not be read to its end
         self._quick = quick
         self._path, self._aliases, self._max_bytes = path, aliases, max_bytes
         self._agent = AGENT_OF_READER[checkpoint.reader]
         self._position = msgspec.structs.replace(checkpoint.position)
         self._strange = checkpoint.strange_records
         self._models: dict[str, str] = {}
-        self._plain_models: set[str] = set()  # already in their one spelling
         self._unfinished = False
 
-    def __iter__(self) -> Iterator[Record]:
-        return chain.from_iterable(self._pages())
+    def __iter__(self) -> Iterator[list[Record]]:
+        records: list[Record] = []
+        try:
+            for page in self._pages():
+                if READERS[self.checkpoint.reader].whole_replies:
+                    records += page
+                else:
+                    _merge_parts(records, page)
+                if len(records) > PAGE_RECORDS:
+                    yield records[:-1]
+                    records = records[-1:]
+        except (OSError, UnreadableError) as error:
+            self.problem = explain(error)
+        except Exception as error:  # one log must never stop the counting of the others
+            self.problem = f"{type(error).__name__} in the reader; please report this"
+        yield records
 
     def _pages(self) -> Iterator[Sequence[Record]]:
         kind, state = READERS[self.checkpoint.reader], self.checkpoint.state
@@ -106,7 +123,7 @@ class Reading:
                 self._start_again()
             position, reader = self._position, self._reader
             assert isinstance(reader, kind)
-            began, shortcut, plain = position.offset, reader.shortcut, self._plain_models
+            began, decoder = position.offset, _decoder_for(kind.schema)
             for chunk in new_chunks(file, position, is_whole=is_whole_record, max_bytes=self._max_bytes):
                 self._chunk, self._found_at = chunk, 0
                 found: list[Record] = [] if chunk != TOO_LONG else self._skipped(chunk, "too_long")
@@ -118,28 +135,24 @@ class Reading:
                     lines = filter(_HAS_A_FIELD.search, lines)
                 for line in lines:
                     try:
-                        reply = shortcut(line)
+                        record = decoder.decode(line)
                     except SHAPE_ERRORS:
-                        reply = None
-                    if reply is None:
-                        found += self._parse(line)
-                    elif reply.model in plain and 0 < reply.start <= reply.end and not self._strange:
-                        found.append(reply)
+                        found += self._repair(line, decoder)
                     else:
-                        found.append(self._complete(reply))
+                        found += self._read(record, line)
                 yield found
             self.bytes_read = position.offset - began
             self._unfinished = self.bytes_read >= self._max_bytes and position.offset < self._stamp.size
 
-    def _parse(self, line: bytes) -> Sequence[Record]:
-        try:
-            if type(record := orjson.loads(line)) is dict:
-                return self._read(record, line)
-        except orjson.JSONDecodeError:
-            pass
+    def _repair(self, line: bytes, decoder: msgspec.json.Decoder[Any]) -> list[Record]:
         records, damaged = records_in(line)
-        found: list[Record] = [item for record in records for item in self._read(record, line)]
-        return self._skipped(line, "damaged") + found if damaged else found
+        found = self._skipped(line, "damaged") if damaged else []
+        for record in records:
+            try:
+                found += self._read(record if decoder.type is dict else decode_leniently(record, decoder), line)
+            except SHAPE_ERRORS:
+                found += self._skipped(line, "unexpected")
+        return found
 
     def _skipped(self, what: bytes | Json, reason: SkipReason) -> list[Record]:
         """Its key is its place in the log, so that it too counts once."""
@@ -180,37 +193,36 @@ class Reading:
                 if not self._unfinished or self._max_bytes < sys.maxsize:
                     return
 
-    def _read(self, record: Json, source: bytes | Json) -> Sequence[Record]:
+    def _read(self, record: Any, source: bytes | Json) -> Sequence[Record]:
         reader = self._reader
         try:
             found = tuple(reader.read(record))
-            if not found and isinstance(reader, LineReader) and not reader.recognises(record):
+            if not found and isinstance(reader, LineReader) and not reader.expects(record):
                 self._strange += 1
         except SHAPE_ERRORS:
             return self._skipped(source, "unexpected")
         for item in found:
             if type(item) is Reply:
-                self._complete(item)
+                self._strange = 0
+                item.model = self._models.get(item.model) or self._name(item.model)
+                if not 0 < item.start <= item.end:
+                    item.start = item.end = item.end or max(self._stamp.modified, 1)
             elif not item.start:
-                item.start = self._undated
+                item.start = max(self._stamp.modified, 1)
         return found
 
-    def _complete(self, reply: Reply) -> Reply:
-        self._strange = 0
-        reply.model = self._models.get(reply.model) or self._name(reply.model)
-        if not 0 < reply.start <= reply.end:
-            reply.start = reply.end = reply.end or self._undated
-        return reply
-
-    @property
-    def _undated(self) -> float:
-        return max(self._stamp.modified, 1)
-
     def _name(self, raw: str) -> str:
-        name = self._models[raw] = aliased_model(label(raw), self._aliases)
-        if name == raw:
-            self._plain_models.add(raw)
-        return name
+        return self._models.setdefault(raw, aliased_model(label(raw), self._aliases))
+
+
+def _merge_parts(records: list[Record], page: Sequence[Record]) -> None:
+    """Judged alone, a reply's first line could look cut off."""
+    last = records[-1] if records else None
+    for record in page:
+        if type(last) is Reply and last.key == record.key and type(record) is Reply and last.session == record.session:
+            records[-1] = last = last.merged(record)
+        else:
+            records.append(last := record)
 
 
 def explain(error: OSError | UnreadableError) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from otel_overthink.agents import AGENTS, READERS
 from otel_overthink.agents.reader import DocumentReader, TableReader
-from otel_overthink.core.config import Config
+from otel_overthink.config.file import Config
 from otel_overthink.tail.files import SQLITE_SUFFIXES, created
 
 GIVEN_PATH = "path"  # stands for the agent of a PATH, until its format is known

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from otel_overthink.core import metrics
-from otel_overthink.core.roles import BREACHES
-from otel_overthink.core.rules import ADVICE, QUIET_HINT, STEPS, Level, Rule, Rules
-from otel_overthink.core.trouble import TROUBLES
+from otel_overthink import metrics
+from otel_overthink.count.roles import BREACHES
+from otel_overthink.count.rules import ADVICE, QUIET_HINT, STEPS, Level, Rule, Rules
+from otel_overthink.count.trouble import TROUBLES
 
 Yaml = dict[str, Any]
 REACHED = "overthink:session_figure:reached"
@@ -18,8 +18,8 @@ FRESH = "3m"  # under the 4 minutes after which Alertmanager forgets an alert th
 MEMORY = "6h"
 BREACH_SECONDS = 1800
 
-_SHARE_LABELS = ("job", "instance", "agent", "session", "model")
-_SHARE = f"({', '.join(_SHARE_LABELS)})"
+_MODEL_LABELS = ("job", "instance", "agent", "session", "model")
+_MODEL = f"({', '.join(_MODEL_LABELS)})"
 # Pushed series are never marked stale, so a session can have several for some minutes.
 _PROJECT = "{{ with $info }}{{ (first .).Labels.project }}{{ end }}"
 
@@ -55,12 +55,12 @@ def _reached(rule: Rule, level: Level) -> Yaml:
 def _levels() -> list[Yaml]:
     steps = "\n  or ".join(f'{REACHED}{{level="{level.name}"}} * 0 + {level.value}' for level in STEPS)
     old_news = (
-        f"max by {_SHARE} (\n"
+        f"max by {_MODEL} (\n"
         f"  max_over_time({LEVEL}[{MEMORY}] offset {FRESH})\n"
         f'  or label_replace(last_over_time({metrics.SILENCED}[{HOLD}]) + 0, "by", "collector", "", "")\n)\n'
     )
     return [
-        {"record": LEVEL, "expr": f"max by {_SHARE} (\n  {steps}\n)\n"},
+        {"record": LEVEL, "expr": f"max by {_MODEL} (\n  {steps}\n)\n"},
         {"record": HELD, "expr": f"max_over_time({LEVEL}[{HOLD}])"},
         {"record": OLD_NEWS, "expr": old_news},
     ]
@@ -69,7 +69,7 @@ def _levels() -> list[Yaml]:
 def _once(name: str, condition: str, old_news: str) -> str:
     """An alert may go on firing for old news, but may not start."""
     firing = f'max_over_time(ALERTS{{alertname="{name}"}}[{FRESH}])'
-    return f"{condition}\nunless on {_SHARE} (\n  {old_news}\n  unless on {_SHARE} {firing}\n)\n"
+    return f"{condition}\nunless on {_MODEL} (\n  {old_news}\n  unless on {_MODEL} {firing}\n)\n"
 
 
 def _query(variable: str, metric: object, labels: tuple[str, ...], extra: str = "") -> str:
@@ -81,7 +81,7 @@ def _query(variable: str, metric: object, labels: tuple[str, ...], extra: str = 
 
 def _session_annotations(headline: str, figure: str, advice: str, grafana: str) -> Yaml:
     # The project belongs to the session, whichever model is now in use.
-    info = _query("info", metrics.INFO, _SHARE_LABELS[:-1])
+    info = _query("info", metrics.INFO, _MODEL_LABELS[:-1])
     return {
         "summary": f"{info}{headline}: {{{{ $labels.model }}}} in {{{{ $labels.agent }}}}, project {_PROJECT}",
         "model": "{{ $labels.model }}",
@@ -95,7 +95,7 @@ def _session_annotations(headline: str, figure: str, advice: str, grafana: str) 
 
 def _step_alert(level: Level, rules: Rules, grafana: str) -> Yaml:
     name = f"Overthink{level.name.title()}"
-    reached = _query("reached", REACHED, _SHARE_LABELS, f"level='{level.name}',")
+    reached = _query("reached", REACHED, _MODEL_LABELS, f"level='{level.name}',")
     each = '{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}'
     figure = f'{reached}{each}{{{{ printf "%.0f" $r.Value }}}} {{{{ $r.Labels.unit }}}}{{{{ end }}}}'
     advice = ADVICE

@@ -11,7 +11,7 @@ import re
 from importlib.resources import files
 from typing import Any
 
-from otel_overthink.core.rules import DEFAULT_RULES, Level, Rule, Rules
+from otel_overthink.count.rules import DEFAULT_RULES, Level, Rule, Rules
 
 COLOURS = {Level.ok: "green", Level.warn: "yellow", Level.alert: "orange", Level.critical: "red"}
 

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from otel_overthink.core.address import Address
-from otel_overthink.core.config import APP
-from otel_overthink.core.errors import UserError
-from otel_overthink.core.rules import Rules
+from otel_overthink import APP
+from otel_overthink.config.address import Address
+from otel_overthink.count.rules import Rules
+from otel_overthink.errors import UserError
 from otel_overthink.stack import alerts
 from otel_overthink.stack.alerts import Yaml
 from otel_overthink.stack.dashboards import dashboards
@@ -29,6 +29,8 @@ _TEMPLATES = {
 
 
 class Wiring(NamedTuple):
+    """The addresses of the stack's parts."""
+
     target: Address = Address("127.0.0.1", 9464)
     alertmanager: Address = Address("127.0.0.1", 9093)
     webhook: str = ""

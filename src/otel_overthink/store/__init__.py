@@ -1,1 +1,1 @@
-"""The SQLite store: counts, positions in the logs, and the queues of spans and pings. It holds no text."""
+"""The SQLite store: it saves and loads counts, positions in the logs, and the queues of spans and pings."""

@@ -8,15 +8,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
-from otel_overthink.core.errors import UserError
+from otel_overthink.errors import UserError
+from otel_overthink.store.migrations import MIGRATIONS
 
 log = logging.getLogger(__name__)
 Db = sqlite3.Connection
@@ -24,8 +23,6 @@ FILE_NAME = "store.db"
 BUSY_SECONDS = 0.3  # short, so that a lock cannot hold up a stop
 ROWS_AT_ONCE = 50
 APPLICATION_ID = int.from_bytes(b"othk")
-# Entry N brings a store from version N to N + 1.
-MIGRATIONS = (files(__package__).joinpath("schema.sql").read_text(encoding="utf-8"),)
 VERSION = len(MIGRATIONS)
 
 
@@ -34,7 +31,11 @@ class StoreError(Exception):
 
 
 class Store:
+    """The open store, which a collector holds for its whole run."""
+
     def __init__(self, folder: Path) -> None:
+        from filelock import FileLock, Timeout  # slow to import, and a report takes no lock
+
         self.folder, self.path = folder, folder / FILE_NAME
         self.damaged = False
         self._failure = sqlite3.SQLITE_OK
@@ -45,7 +46,7 @@ class Store:
             self._only_one.acquire(timeout=0)
             try:
                 self._db = self._open()
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
                 if not _means_damage(error):
                     raise
                 self._db = self._start_afresh()
@@ -113,15 +114,8 @@ class Store:
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8000;"
                 "PRAGMA journal_size_limit = 16000000"
             )
-            if version < VERSION:
-                db.executescript(f"BEGIN; {''.join(MIGRATIONS[version:])}")
-                db.execute(f"PRAGMA user_version = {VERSION}")
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                if not version:
-                    set_meta(db, "created", time.time())
-                    set_meta(db, "id", secrets.token_hex(3))
-                db.commit()
-        except sqlite3.Error:
+            _migrate(db, version)
+        except (sqlite3.Error, msgspec.DecodeError):
             db.close()
             raise
         return db
@@ -133,6 +127,34 @@ class Store:
                 os.rename(f"{self.path}{suffix}", aside + suffix)
         log.warning("the store was damaged; it is kept as %s, and a new one is built from the logs", aside)
         return self._open()
+
+
+def _migrate(db: Db, version: int) -> None:
+    if version < VERSION:
+        with db:
+            db.execute("BEGIN")
+            for migration in MIGRATIONS[version:]:
+                migration(db)
+            db.execute(f"PRAGMA user_version = {VERSION}")
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            if not version:
+                set_meta(db, "created", time.time())
+                set_meta(db, "id", secrets.token_hex(3))
+
+
+@contextmanager
+def read_store(folder: Path) -> Iterator[Db]:
+    """For a report, while a collector may be writing. Of an older store, a temporary copy is migrated."""
+    if not (path := folder / FILE_NAME).is_file():
+        raise UserError(f"there is no store in {folder}; run the collector first, or pass --state-dir")
+    try:
+        with closing(open_read_only(path)) as db, closing(sqlite3.connect("", isolation_level=None)) as copy:
+            if (version := check_version(db, path)) < VERSION:
+                db.backup(copy)
+                _migrate(copy, version)
+            yield copy if version < VERSION else db
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise UserError(f"cannot read {path}: {error}") from None
 
 
 def open_read_only(path: Path) -> Db:

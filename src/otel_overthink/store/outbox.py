@@ -1,25 +1,21 @@
 """The queue of spans. An entry stays until the endpoint has answered for it, or the queue overflows."""
 
+import math
 from typing import NamedTuple
 
-from otel_overthink.core import metrics
-from otel_overthink.core.records import SPAN_AGENT, Reply, Session
+from otel_overthink import metrics
+from otel_overthink.count.turns import TurnState
+from otel_overthink.records import SPAN_AGENT, Reply, Session
 from otel_overthink.store.database import Db
-from otel_overthink.store.state import (
-    TurnState,
-    decode_reply,
-    decode_turn,
-    encode,
-    load_session,
-    load_turn,
-    replies_of,
-)
+from otel_overthink.store.sessions import Stored, decode_reply, decode_turn, save_turn
 from otel_overthink.store.totals import add_total
 
 MAX_ENTRIES = 500_000
 
 
 class Entry(NamedTuple):
+    """A queued reply or turn."""
+
     id: int
     session: Session
     turn_key: int
@@ -28,13 +24,16 @@ class Entry(NamedTuple):
     spans: int
 
 
-def queue_reply(db: Db, turn: int, reply_id: int, reply: Reply) -> None:
-    if not reply.totals_replies:
-        _queue(db, turn, reply_id, 1 + (len(reply.blocks) or reply.hidden_blocks))
+def queue_replies(db: Db, turn: int, replies: list[tuple[int, Reply]]) -> None:
+    for reply_id, reply in replies:
+        if not reply.totals_replies:
+            _queue(db, turn, reply_id, 1 + (len(reply.blocks) or reply.hidden_blocks))
 
 
-def queue_turn(db: Db, turn: int) -> None:
-    _queue(db, turn, None, 1)
+def queue_turn(db: Db, key: int, turn: TurnState) -> None:
+    if not turn.span_queued:
+        turn.span_queued = True
+        _queue(db, key, None, 1)
 
 
 def _queue(db: Db, turn: int, reply_id: int | None, spans: int) -> None:
@@ -53,13 +52,13 @@ def oldest(db: Db, limit: int) -> list[Entry]:
         "ORDER BY outbox.id LIMIT ?",
         (limit,),
     ).fetchall()
-    owners = {}
+    owners, stored = {}, Stored(db)
     for key in {row[1] for row in rows}:
-        turn = load_turn(db, key)
-        state = load_session(db, turn.session) if turn else None
+        turn = stored.turn(key)
+        state = stored.session(turn.session) if turn else None
         assert turn, "pruning spares turns with unsent spans"
         assert state, "pruning spares sessions with turns"
-        owners[key] = (state.tally.session, key, turn)
+        owners[key] = (state.session, key, turn)
     return [Entry(entry, *owners[key], decode_reply(body) if body else None, spans) for entry, key, body, spans in rows]
 
 
@@ -78,22 +77,16 @@ def finish(db: Db, last_entry: int, *, rejected: int) -> None:
 
 def queue_history(db: Db, since: float) -> None:
     """Queues the stored turns from `since` on, except for replies that were queued before."""
-    query = "SELECT key, state, due FROM turns WHERE last_at >= ? AND session NOT IN "
-    query += "(SELECT key FROM sessions WHERE agent = ?) ORDER BY last_at"
-    for key, state, due in db.execute(query, (since, SPAN_AGENT)).fetchall():
+    stored = Stored(db)
+    for key, state in db.execute(
+        "SELECT key, state FROM turns WHERE last_at >= ? ORDER BY last_at", (since,)
+    ).fetchall():
         turn = decode_turn(state)
-        unsent = [
-            (reply_id, reply)
-            for reply_id, reply in replies_of(db, key)
-            if reply.end >= since and (not turn.export_from or reply_id < turn.export_from)
-        ]
-        if not unsent:
-            continue
-        turn.export_from = unsent[0][0]
-        for reply_id, reply in unsent:
-            if reply_id <= turn.settled_reply:
-                queue_reply(db, key, reply_id, reply)
-        if due is None and not turn.span_queued:
-            turn.span_queued = True
-            queue_turn(db, key)
-        db.execute("UPDATE turns SET state = ? WHERE key = ?", (encode(turn), key))
+        queued = turn.export_from or math.inf
+        unsent = [(at, reply) for at, reply in stored.replies(key) if reply.end >= since and at < queued]
+        if unsent and turn.agent != SPAN_AGENT:
+            turn.export_from = unsent[0][0]
+            queue_replies(db, key, [(at, reply) for at, reply in unsent if at <= turn.ended_reply])
+            if turn.due is None:
+                queue_turn(db, key, turn)
+            save_turn(db, key, turn)

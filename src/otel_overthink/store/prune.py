@@ -1,7 +1,7 @@
 """Deletes old detail. Totals, keys and the summaries of logged sessions stay."""
 
-from otel_overthink.core.config import Config
-from otel_overthink.core.records import SPAN_AGENT
+from otel_overthink.config.file import Config
+from otel_overthink.records import SPAN_AGENT
 from otel_overthink.store.database import Db
 
 PAGE_TURNS = 500

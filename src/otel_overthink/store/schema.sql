@@ -1,4 +1,4 @@
--- Version 1. A change needs a new version and a migration in database.py.
+-- Version 1, which migrations.py brings up to date.
 
 CREATE TABLE meta (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
@@ -12,7 +12,7 @@ CREATE TABLE seen_recently (key INTEGER PRIMARY KEY, reply INTEGER);
 CREATE TABLE sessions (key INTEGER PRIMARY KEY, agent TEXT NOT NULL, last_at REAL NOT NULL, state BLOB NOT NULL);
 CREATE INDEX sessions_by_time ON sessions (last_at);
 
--- `due` is when a turn next needs settling, and NULL once it is settled.
+-- `due` is when a turn is next looked at, and NULL once it has ended.
 CREATE TABLE turns (
     key INTEGER PRIMARY KEY,
     session INTEGER NOT NULL,
@@ -26,7 +26,7 @@ CREATE INDEX turns_by_session ON turns (session);
 CREATE TABLE replies (id INTEGER PRIMARY KEY AUTOINCREMENT, turn INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX replies_by_turn ON replies (turn);
 
--- The ancestry of recently received spans, and the turns that hang on them. traces.py explains both.
+-- The ancestry of recently received spans, and the turns that belong to them. count/spans.py explains both.
 CREATE TABLE span_links (
     span INTEGER PRIMARY KEY,
     parent INTEGER NOT NULL,

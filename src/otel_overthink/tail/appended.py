@@ -27,6 +27,8 @@ TOO_LONG = b""  # stands in for a line past the limit
 
 
 class Position(Struct, omit_defaults=True):
+    """How far a file was read."""
+
     offset: int = 0
     checksum: int = 0
     in_long_line: bool = False

@@ -11,6 +11,8 @@ GATHER_MS = 70  # also how often the watcher wakes while nothing happens
 
 
 class FileEvents:
+    """Reports changed paths from a thread of its own."""
+
     def __init__(self, on_change: Callable[[set[str]], None]) -> None:
         self._on_change = on_change
         self._folders: Collection[str] = frozenset()

@@ -1,6 +1,6 @@
 """Finds the files under a root and notices when they change, with `stat` alone.
 
-File events are only hints, so this sweep is the truth. To stay cheap with any number of files, it looks
+File events are only hints, so this polling is the truth. To stay cheap with any number of files, it looks
 often at those that changed lately, and at the rest in turn.
 """
 
@@ -17,8 +17,8 @@ from otel_overthink.tail.files import Stamp, stamp_of
 BUSY_SECONDS = 1
 HOTTEST_FILES = 8
 HOT_FILES = 32
-COLD_FILES_PER_SWEEP = 75
-FOLDERS_PER_SWEEP = 25
+COLD_FILES_PER_POLL = 75
+FOLDERS_PER_POLL = 25
 CLOCK_TICK_SECONDS = 2
 
 
@@ -37,6 +37,8 @@ R = TypeVar("R", bound=Root)
 
 
 class Tree(Generic[R]):
+    """The files under some roots."""
+
     def __init__(self, roots: Iterable[R]) -> None:
         self.roots = list(roots)
         self.files: dict[str, tuple[R, Stamp]] = {}
@@ -66,16 +68,18 @@ class Tree(Generic[R]):
         newest = sorted(self.files, key=lambda path: self.files[path][1].modified_ns)
         self._hot = dict.fromkeys(newest[-HOT_FILES:])
 
-    def glance(self) -> None:
+    def poll_busy(self) -> None:
+        """Look at the files that are being written."""
         since = time.monotonic() - BUSY_SECONDS
         self.busy = {path: at for path, at in self.busy.items() if at > since}
         for path in {*islice(reversed(self._hot), HOTTEST_FILES), *self.busy}:
             self._check_file(path)
 
-    def sweep(self) -> None:
+    def poll(self) -> None:
+        """Look at the files that changed lately, and at some of the others."""
         self._check_roots()
-        self._in_turn("folders", self._folders, FOLDERS_PER_SWEEP, self._check_folder)
-        self._in_turn("files", self.files, COLD_FILES_PER_SWEEP, self._check_file)
+        self._in_turn("folders", self._folders, FOLDERS_PER_POLL, self._check_folder)
+        self._in_turn("files", self.files, COLD_FILES_PER_POLL, self._check_file)
         for folder in {os.path.dirname(path) for path in self._hot}:
             self._check_folder(folder)
         for path in list(self._hot):

@@ -1,4 +1,4 @@
-"""The live page: its files, and the JSON that it polls."""
+"""The metrics, the live page, and the JSON that it polls."""
 
 import asyncio
 import time
@@ -10,10 +10,12 @@ import msgspec
 import orjson
 from aiohttp import web
 
-from otel_overthink.core.records import session_key
+from otel_overthink.count.session import SessionState
+from otel_overthink.export import prometheus
+from otel_overthink.export.snapshot import take_snapshot
+from otel_overthink.records import session_key
 from otel_overthink.store.database import Db
-from otel_overthink.store.ledger import counting
-from otel_overthink.store.state import SessionState, load_session
+from otel_overthink.store.sessions import Stored
 from otel_overthink.web import views
 from otel_overthink.web.context import CONTEXT, read_json
 
@@ -28,6 +30,20 @@ class Mute(msgspec.Struct):
     muted: bool
 
 
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    (store, config, *_), health = request.app[CONTEXT]
+    body = await asyncio.to_thread(lambda: prometheus.render(take_snapshot(store, config, health(), time.time())))
+    return web.Response(body=body, headers={"Content-Type": prometheus.CONTENT_TYPE})
+
+
+@routes.get("/-/ready")
+async def ready(request: web.Request) -> web.Response:
+    if request.app[CONTEXT].health().ready:
+        return web.Response(text="ready\n")
+    return web.Response(status=503, text="reading history\n")
+
+
 @routes.get("/")
 @routes.get("/page/{name}")
 async def page(request: web.Request) -> web.Response:
@@ -38,13 +54,13 @@ async def page(request: web.Request) -> web.Response:
 
 @routes.get("/api/sessions")
 async def sessions(request: web.Request) -> web.Response:
-    _, terms, health = request.app[CONTEXT]
-    return await _view(request, lambda db: views.active_view(db, terms.config, health(), time.time()))
+    writer, health = request.app[CONTEXT]
+    return await _view(request, lambda db: views.active_view(db, writer.config, health(), time.time()))
 
 
 @routes.get("/api/session")
 async def session(request: web.Request) -> web.Response:
-    config, agent, own_id = request.app[CONTEXT].terms.config, request.query.get("agent"), request.query.get("id")
+    config, agent, own_id = request.app[CONTEXT].writer.config, request.query.get("agent"), request.query.get("id")
     return await _view(request, lambda db: views.session_view(db, _find(db, agent, own_id), config, time.time()))
 
 
@@ -55,28 +71,27 @@ async def models(request: web.Request) -> web.Response:
 
 @routes.post("/api/mute")
 async def mute(request: web.Request) -> web.Response:
-    store, terms, _ = request.app[CONTEXT]
     wish = await read_json(request, Mute)
 
     def apply() -> None:
-        with counting(store, terms, time.time()) as ledger:
-            ledger.account(_find(ledger.db, wish.agent, wish.id).tally.session).mute(wish.muted)
+        with request.app[CONTEXT].writer.counting(time.time()) as (engine, db):
+            engine.mute(_find(db, wish.agent, wish.id).session, wish.muted)
 
     await asyncio.to_thread(apply)
     return web.json_response({"muted": wish.muted})
 
 
 def _find(db: Db, agent: str | None, own_id: str | None) -> SessionState:
-    if state := load_session(db, session_key(agent or "", own_id or "")):
+    if state := Stored(db).session(session_key(agent or "", own_id or "")):
         return state
     raise web.HTTPNotFound(text="no such session in the store\n")
 
 
 async def _view(request: web.Request, view: Callable[[Db], views.Json]) -> web.Response:
-    store, terms, _ = request.app[CONTEXT]
+    writer = request.app[CONTEXT].writer
 
     def render() -> bytes:
-        with store.read() as db:
-            return orjson.dumps(view(db) | {"rules": views.rules_view(terms.config)})
+        with writer.store.read() as db:
+            return orjson.dumps(view(db) | {"rules": views.rules_view(writer.config)})
 
     return web.Response(body=await asyncio.to_thread(render), content_type="application/json")

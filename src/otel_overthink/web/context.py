@@ -7,13 +7,11 @@ import msgspec
 from aiohttp import web
 
 from otel_overthink.export.snapshot import Health
-from otel_overthink.store.database import Store
-from otel_overthink.store.terms import Terms
+from otel_overthink.store.writer import Writer
 
 
 class Context(NamedTuple):
-    store: Store
-    terms: Terms
+    writer: Writer
     health: Callable[[], Health]
 
 

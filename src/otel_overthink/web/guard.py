@@ -6,9 +6,9 @@ import socket
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from otel_overthink.core.config import Config
-from otel_overthink.web.probes import OPEN_PATHS
+from otel_overthink.config.file import Config
 
+OPEN_PATHS = ("/metrics", "/-/ready")
 COOKIE = "overthink_token"
 COOKIE_SECONDS = 365 * 86_400
 _HEADERS = {

@@ -9,8 +9,7 @@ from aiohttp import web
 
 from otel_overthink.agents import AGENTS
 from otel_overthink.agents.fields import Count, session_of
-from otel_overthink.core.names import aliased_model, label
-from otel_overthink.store.ledger import counting
+from otel_overthink.names import aliased_model, label
 from otel_overthink.web.context import CONTEXT, read_json
 from otel_overthink.web.guard import refuse_browsers
 
@@ -30,20 +29,20 @@ class Progress(msgspec.Struct):
 @routes.post("/api/progress")
 async def progress(request: web.Request) -> web.Response:
     refuse_browsers(request)
-    store, terms, _ = request.app[CONTEXT]
+    writer = request.app[CONTEXT].writer
     report = await read_json(request, Progress)
     if report.agent not in (names := [agent.name for agent in AGENTS]):
         raise web.HTTPBadRequest(text=f"agent must be one of {', '.join(names)}\n")
 
     def apply() -> dict[str, object]:
-        now, model = time.time(), aliased_model(label(report.model), terms.config.aliases)
-        with counting(store, terms, now) as ledger:
-            account = ledger.account(session_of(report.agent, report.session, report.folder))
-            standing = account.streaming(model, report.chars, now - report.seconds if report.open else 0)
+        now, model = time.time(), aliased_model(label(report.model), writer.config.aliases)
+        with writer.counting(now) as (engine, _):
+            session = session_of(report.agent, report.session, report.folder)
+            state = engine.streaming(session, model, report.chars, now - report.seconds if report.open else 0)
         # The latest ping, whatever caused it, so that the agent can show the wide ones too.
-        ping = standing.last_ping
+        ping = state.last_ping
         return {
-            "level": standing.level.name,
+            "level": state.level.name,
             "ping": ping and {"kind": ping.kind, "at": ping.at, "text": f"{ping.model}: {ping.figure}. {ping.advice}"},
         }
 

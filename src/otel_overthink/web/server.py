@@ -8,17 +8,18 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from otel_overthink.core.address import Address
-from otel_overthink.core.config import Config
-from otel_overthink.core.contact import FILE_NAME, Contact, read_contact, write_contact
-from otel_overthink.core.errors import UserError
+from otel_overthink.config.address import Address
+from otel_overthink.config.file import Config
+from otel_overthink.config.folders import SERVER_FILE, ServerInfo, read_server_info, write_private
+from otel_overthink.errors import UserError
 from otel_overthink.export.snapshot import Health
-from otel_overthink.store.database import Store, StoreError
-from otel_overthink.store.terms import Terms
-from otel_overthink.web import api, probes, progress, traces
+from otel_overthink.store.database import StoreError
+from otel_overthink.store.writer import Writer
+from otel_overthink.web import api, progress, traces
 from otel_overthink.web.context import CONTEXT, MAX_JSON_BYTES, Context
 from otel_overthink.web.guard import guard
 
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Server:
+    """Serves every route."""
+
     def __init__(self, config: Config, state_dir: Path) -> None:
         """Binds at once, so that a port in use is reported before any work is done."""
         family = socket.AF_INET6 if ":" in config.listen.host else socket.AF_INET
@@ -39,11 +42,15 @@ class Server:
         self._config, self._state_dir = config, state_dir
         self._loop = asyncio.new_event_loop()
 
-    def start(self, store: Store, terms: Terms, health: Callable[[], Health]) -> None:
-        middlewares = [traces.errors_as_status, guard(self._config, self._leave_contact()), _unavailable_without_store]
+    def start(self, writer: Writer, health: Callable[[], Health]) -> None:
+        middlewares = [
+            traces.errors_as_status,
+            guard(self._config, self._write_server_info()),
+            _unavailable_without_store,
+        ]
         app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
-        app[CONTEXT] = Context(store, terms, health)
-        app.add_routes([*probes.routes, *api.routes, *progress.routes, *traces.routes])
+        app[CONTEXT] = Context(writer, health)
+        app.add_routes([*api.routes, *progress.routes, *traces.routes])
         # aiohttp logs the bytes of a malformed request, which may be someone's text.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(app, access_log=None)
@@ -51,16 +58,16 @@ class Server:
         self._loop.run_until_complete(web.SockSite(runner, self._socket).start())
         threading.Thread(target=self._loop.run_forever, name="http", daemon=True).start()
 
-    def _leave_contact(self) -> str:
+    def _write_server_info(self) -> str:
         """Returns the token, which is empty if none is needed."""
-        token, earlier = self._config.token, read_contact(self._state_dir)
+        token, earlier = self._config.token, read_server_info(self._state_dir)
         if not token and not self.address.is_loopback:
             token = (earlier and earlier.token) or secrets.token_urlsafe(24)
-            log.info("beyond loopback, the page needs the token in %s", self._state_dir / FILE_NAME)
+            log.info("beyond loopback, the page needs the token in %s", self._state_dir / SERVER_FILE)
         try:
-            write_contact(self._state_dir, Contact(self.address.url, token))
+            write_private(self._state_dir / SERVER_FILE, msgspec.json.encode(ServerInfo(self.address.url, token)))
         except OSError as error:
-            log.warning("cannot write %s: %s", self._state_dir / FILE_NAME, error.strerror)
+            log.warning("cannot write %s: %s", self._state_dir / SERVER_FILE, error.strerror)
         return token
 
     def close(self) -> None:

@@ -10,13 +10,13 @@ from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from otel_overthink.core import metrics
-from otel_overthink.core.records import SPAN_AGENT
+from otel_overthink.count.spans import count_spans
 from otel_overthink.receive.request import read_request
 from otel_overthink.receive.wire import MalformedError, from_json, from_protobuf
-from otel_overthink.store.ledger import counting
-from otel_overthink.store.traces import count_spans
-from otel_overthink.web.context import CONTEXT, Context
+from otel_overthink.records import SPAN_AGENT
+from otel_overthink.store.spans import StoredSpans
+from otel_overthink.store.writer import Writer
+from otel_overthink.web.context import CONTEXT
 from otel_overthink.web.guard import refuse_browsers
 
 routes = web.RouteTableDef()
@@ -44,7 +44,7 @@ async def traces(request: web.Request) -> web.Response:
         body = await _body(request)
         async with _decoding:
             try:
-                answer = await asyncio.to_thread(_take, request.app[CONTEXT], request.content_type, body)
+                answer = await asyncio.to_thread(_take, request.app[CONTEXT].writer, request.content_type, body)
             except MalformedError as error:
                 raise web.HTTPBadRequest(text=str(error)) from None
     return _encoded(request, answer)
@@ -76,16 +76,15 @@ async def _body(request: web.Request) -> bytes:
         raise web.HTTPRequestTimeout(text=f"the body did not arrive within {READ_SECONDS} s") from None
 
 
-def _take(context: Context, content_type: str, body: bytes) -> ExportTraceServiceResponse:
-    store, terms, _ = context
-    spans, damaged, rejected = read_request(_DECODERS[content_type](body), terms.config.aliases, time.time())
+def _take(writer: Writer, content_type: str, body: bytes) -> ExportTraceServiceResponse:
+    spans, damaged, rejected = read_request(_DECODERS[content_type](body), writer.config.aliases, time.time())
     spans.sort(key=lambda span: span.end)
     for at in range(0, len(spans) or 1, SLICE_SPANS):
-        with counting(store, terms, time.time()) as ledger:
-            count_spans(ledger, spans[at : at + SLICE_SPANS])
+        with writer.counting(time.time()) as (engine, db):
+            count_spans(engine, StoredSpans(db, engine.now), spans[at : at + SLICE_SPANS])
             if not at:
-                ledger.add(damaged)
-                ledger.totals.add(metrics.SKIPPED, (SPAN_AGENT, "unexpected"), rejected)
+                engine.add(damaged)
+                engine.skipped[SPAN_AGENT, "unexpected"] += rejected
     problems = [f"{rejected} spans had no valid trace id or span id"] * bool(rejected)
     problems += [f"{len(damaged)} spans had output messages that are not JSON, so only tokens count"] * bool(damaged)
     answer = ExportTraceServiceResponse()

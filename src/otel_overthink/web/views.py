@@ -1,19 +1,18 @@
 """What the page and `status` are told, as JSON."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from itertools import accumulate
 from typing import Any
 
-from otel_overthink.core.comparison import compare, worst_first
-from otel_overthink.core.config import Config
-from otel_overthink.core.records import session_key
-from otel_overthink.core.rules import Level, advice_for, rules_at
-from otel_overthink.core.tally import Tally
-from otel_overthink.core.trouble import TROUBLES
-from otel_overthink.export.snapshot import Health, active_shares
+from otel_overthink.config.file import Config
+from otel_overthink.count.comparison import Group, group_sessions
+from otel_overthink.count.rules import advice_for, describe, rules_at
+from otel_overthink.count.session import SessionState
+from otel_overthink.count.trouble import TROUBLES
+from otel_overthink.count.turns import request_figures
+from otel_overthink.export.snapshot import Health, active_models
+from otel_overthink.records import Reply
 from otel_overthink.store.database import Db
-from otel_overthink.store.state import SessionState, latest_replies, sessions_between
+from otel_overthink.store.sessions import Stored, sessions_between
 
 Json = dict[str, Any]
 TIMELINE_REPLIES = 1_500
@@ -28,8 +27,8 @@ def rules_view(config: Config) -> list[Json]:
 
 
 def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
-    shares, omitted = active_shares(db, config, now)
-    states = {id(share.state): share.state for share in shares}
+    active, omitted = active_models(db, config, now)
+    states = {id(one.state): one.state for one in active}
     return {
         "sessions": [_session(state, config, now) for state in states.values()],
         "omitted": omitted,
@@ -43,76 +42,68 @@ def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
 
 
 def _session(state: SessionState, config: Config, now: float) -> Json:
-    session = state.tally.session
+    session, (level, level_model) = state.session, state.level(config.rules)
     return {
         "agent": session.agent,
         "id": session.id,
         "parent_id": session.parent_id,
         "project": session.project,
         "model": state.model,
-        "effort": state.effort,
-        "level": max((state.level(model, config.rules) for model in state.standings), default=Level.ok).name,
+        "effort": state.models[state.model].effort if state.model else "",
+        "level": level.name,
+        "level_model": level_model,
         "idle_seconds": round(max(now - state.last_at, 0)),
         "muted": state.muted,
-        "shares": [_share(state, model, config, now) for model in state.standings],
+        "shares": [_model(state, name, config, now) for name in state.models],
     }
 
 
-def _share(state: SessionState, model: str, config: Config, now: float) -> Json:
-    share, standing, level = state.tally.shares[model], state.standings[model], state.level(model, config.rules)
-    reached = rules_at(config.rules, share, level)
+def _model(state: SessionState, name: str, config: Config, now: float) -> Json:
+    model, rules = state.models[name], config.rules
+    figures, level, latest = model.figures, model.level_under(rules), model.efforts.get(model.effort)
+    reached = rules_at(rules, figures, level)
     return {
-        "model": model,
+        "model": name,
         "level": level.name,
-        "figures": {name: {"value": r.value(share), "level": r.level(share).name} for name, r in config.rules.items()},
-        "figure": "; ".join(rule.describe(share, level) for rule in reached),
+        "figures": {r.name: {"value": r.value(figures), "level": r.level(figures).name} for r in rules.values()},
+        "figure": describe(reached, figures, level),
         "advice": advice_for(reached) if level else "",
-        "last_block": share.last_block,
-        "hidden_blocks": share.hidden_blocks,
+        "last_block": latest.sizes[-1] if latest and latest.sizes else 0,
+        "hidden_blocks": model.tally.hidden_blocks,
         "open_seconds": state.open_seconds(model, now),
-        "open_chars": standing.open_chars,
-        "never_pings": config.never_pings(state.tally.session, model),
+        "open_chars": model.open_chars,
+        "never_pings": config.never_pings(state.session, name),
         "trouble": [
             {"kind": kind, "cause": cause, "what": TROUBLES[kind][0], "advice": TROUBLES[kind][1]}
-            for kind, cause in standing.watch.found.items()
+            for kind, cause in model.trouble.found.items()
         ],
     }
 
 
 def session_view(db: Db, state: SessionState, config: Config, now: float) -> Json:
-    session = state.tally.session
-    latest = latest_replies(db, session_key(session.agent, session.id), TIMELINE_REPLIES)
-    requests: dict[int, Json] = {}
-    for turn, reply in latest:
-        request = requests.setdefault(turn, {"start": reply.start, "blocks": [], "tokens": 0, "tool_calls": 0})
-        request["seconds"] = max(reply.end - request["start"], 0)
-        request["tokens"] += reply.tokens
-        request["tool_calls"] += len(reply.tools)
-        request["blocks"] += [{"model": reply.model, "chars": block.chars} for block in reply.blocks if block.chars]
-        if reply.tokens and not reply.chars:
-            request["blocks"].append({"model": reply.model, "tokens": reply.tokens})
-    left_out = max(state.tally.total("replies") - len(latest), 0)
-    return _session(state, config, now) | {"requests": list(requests.values()), "replies_left_out": left_out}
+    requests, room = [], TIMELINE_REPLIES
+    for turn, replies in Stored(db).requests(state.key):
+        figures, blocks = request_figures(turn, replies), [one for reply in replies[-room:] for one in _bars(reply)]
+        tokens, count = figures["reasoning_tokens"], figures["blocks"]
+        requests.append(figures | {"tokens": tokens, "block_count": count, "blocks": blocks})
+        if (room := max(room - len(replies), 0)) == 0 or len(requests) == TIMELINE_REPLIES:
+            break
+    left_out = max(state.tally.replies - TIMELINE_REPLIES + room, 0)
+    return _session(state, config, now) | {"requests": requests[::-1], "replies_left_out": left_out}
+
+
+def _bars(reply: Reply) -> list[Json]:
+    readable: list[Json] = [{"model": reply.model, "chars": block.chars} for block in reply.blocks if block.chars]
+    return readable or ([{"model": reply.model, "tokens": reply.tokens}] if reply.tokens else [])
 
 
 def models_view(db: Db) -> Json:
-    tallies: defaultdict[str, list[Tally]] = defaultdict(list)
-    for state in sessions_between(db, 0, float("inf")):
-        if state.tally.total("tokens") or state.tally.total("hidden_blocks"):
-            tallies[state.tally.main_model or ""].append(state.tally)
-    sizes: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for model, chars, blocks in db.execute("SELECT model, chars, blocks FROM block_sizes"):
-        sizes[model][chars] += blocks
-    models = [{"model": model} | compare(own) | _distribution(sizes[model]) for model, own in tallies.items()]
-    return {"models": sorted(models, key=worst_first), "edges": SIZE_EDGES}
+    groups = group_sessions(sessions_between(db), ["model"])
+    return {"models": [group.as_json() | {"histogram": _histogram(group)} for group in groups], "edges": SIZE_EDGES}
 
 
-def _distribution(sizes: Counter[int]) -> Json:
-    ordered, histogram = sorted(sizes), [0] * len(SIZE_EDGES)
-    ranks = list(accumulate(sizes[size] for size in ordered))
-    for size, blocks in sizes.items():
+def _histogram(group: Group) -> list[int]:
+    histogram = [0] * len(SIZE_EDGES)
+    for size, blocks in group.sizes.items():
         histogram[min(bisect_left(SIZE_EDGES, size), len(SIZE_EDGES) - 1)] += blocks
-    return {"histogram": histogram} | {
-        f"block_p{percent}": ordered[bisect_left(ranks, ranks[-1] * percent / 100)] if ranks else None
-        for percent in (50, 95, 99)
-    }
+    return histogram

@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from otel_overthink.core.config import APP
-from otel_overthink.core.pings import Ping
+from otel_overthink import APP
+from otel_overthink.count.pings import Ping
 from otel_overthink.export.notify.message import message_of
 
 if TYPE_CHECKING:

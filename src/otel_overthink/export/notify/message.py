@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
-from otel_overthink.core.pings import Ping
+from otel_overthink.count.pings import Ping
 
 # Each service has its own markup for links and mentions, so these become their inert full-width twins.
 _INERT = {ord(char): ord(char) + 0xFEE0 for char in "<>&[]@`*\\"}

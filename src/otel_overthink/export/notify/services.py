@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import apprise
 
-from otel_overthink.core.errors import UserError
-from otel_overthink.core.pings import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.errors import UserError
 from otel_overthink.export.notify.message import message_of
 
 

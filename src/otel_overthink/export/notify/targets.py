@@ -2,9 +2,9 @@
 
 import sys
 
-from otel_overthink.core.config import Config
-from otel_overthink.export.notify.courier import Target
+from otel_overthink.config.file import Config
 from otel_overthink.export.notify.desktop import Desktop, MacDesktop, has_desktop
+from otel_overthink.export.notify.notifier import Target
 
 
 def targets_for(config: Config, page: str) -> list[Target]:

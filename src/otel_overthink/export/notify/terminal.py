@@ -4,12 +4,14 @@ from contextlib import suppress
 from rich.console import Console
 from rich.text import Text
 
-from otel_overthink.core.pings import Ping
+from otel_overthink.count.pings import Ping
 
 _COLOURS = {"warn": "bold yellow", "alert": "bold red", "critical": "bold white on red"}
 
 
 class Terminal:
+    """Prints each ping."""
+
     id = name = "terminal"
 
     def __init__(self) -> None:

@@ -6,12 +6,14 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from otel_overthink.core.errors import UserError
+from otel_overthink.errors import UserError
 
 GRPC_PORT = 4317
 
 
 class Endpoint(NamedTuple):
+    """Where one signal goes, and how."""
+
     signal: str
     url: str
     grpc: bool

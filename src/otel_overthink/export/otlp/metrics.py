@@ -4,9 +4,9 @@ from opentelemetry.sdk.metrics import export as sdk
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from otel_overthink.core.metrics import BLOCK_CHARS, Metric
-from otel_overthink.core.records import OWN_SCOPE
 from otel_overthink.export.snapshot import Snapshot
+from otel_overthink.metrics import BLOCK_CHARS, Metric
+from otel_overthink.records import OWN_SCOPE
 
 # A version here would become a label, and every firing alert would ping again after an upgrade.
 _SCOPE = InstrumentationScope(OWN_SCOPE)

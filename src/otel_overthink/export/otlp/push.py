@@ -14,9 +14,8 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-from otel_overthink import __version__
-from otel_overthink.core.config import APP
-from otel_overthink.core.rules import Rules
+from otel_overthink import APP, __version__
+from otel_overthink.count.rules import Rules
 from otel_overthink.export.otlp.endpoint import Endpoint, milliseconds
 from otel_overthink.export.otlp.metrics import metrics_of
 from otel_overthink.export.otlp.sender import Answer, sender_for
@@ -84,6 +83,8 @@ class Pusher:
 
 
 class SpanPusher(Pusher):
+    """Empties the queue of spans."""
+
     def __init__(self, endpoint: Endpoint, resource: Resource, store: Store, rules: Rules) -> None:
         super().__init__(endpoint, resource)
         self._store, self._rules = store, rules

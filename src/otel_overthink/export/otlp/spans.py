@@ -9,9 +9,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from otel_overthink import __version__
-from otel_overthink.core.records import OWN_SCOPE, Block, Reply
-from otel_overthink.core.rules import Level, Rules
-from otel_overthink.core.tally import Share
+from otel_overthink.count.rules import Figures, Rules
+from otel_overthink.records import OWN_SCOPE, Block, Reply
 from otel_overthink.store.outbox import Entry
 
 SCOPE = InstrumentationScope(OWN_SCOPE, __version__)
@@ -80,7 +79,7 @@ def _chat(reply: Reply) -> Attributes:
 
 
 def _thinking(reply: Reply, block: Block, timed: bool, rules: Rules) -> Attributes:
-    level: Level = rules["block_chars"].level(Share(chars=block.chars, max_block=block.chars))
+    level = rules["block_chars"].level(Figures(block_chars=block.chars, session_chars=block.chars))
     return {
         "overthink.model": reply.model,
         "overthink.block.chars": block.chars,

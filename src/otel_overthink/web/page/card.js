@@ -41,7 +41,7 @@ function latest(share) {
 const troubleLine = ({ kind, what, cause, advice }) =>
   h("p.trouble", null, h("b", null, kind.replace("_", " ")), ` ${what} (${cause.replace("_", " ")}). ${advice}`);
 
-function shareRow(share, session, rules) {
+function modelRow(share, session, rules) {
   const inUse = share.model === session.model;
   return h("div.share", null,
     session.shares.length > 1 && h("h3", null, badge(share.level), share.model, inUse && h("small", null, "in use")),
@@ -55,17 +55,19 @@ function shareRow(share, session, rules) {
 
 export function card(session, rules) {
   const { agent, id, muted } = session;
+  const switched = session.level_model && session.level_model !== session.model;
   const facts = [
     session.parent_id ? `${agent} sub-agent` : agent,
+    switched && `now on ${session.model}`,
     session.effort && `effort ${session.effort}`,
     session.idle_seconds < 5 ? "just now" : `${duration(session.idle_seconds)} ago`,
   ];
-  const title = [session.model || "no reply yet", session.project && [h("small", null, " in "), session.project]];
+  const title = [session.level_model || session.model || "no reply yet", session.project && [h("small", null, " in "), session.project]];
   return h(`article.card.${session.level}`, { "data-key": `${agent}/${id}` },
     h("div.head", null,
       badge(session.level),
       h("h2", null, h("a", { href: `#/session/${agent}/${encodeURIComponent(id)}` }, title)),
       h("span.facts", null, facts.filter(Boolean).join(" · ")),
       h("button", { type: "button", "aria-pressed": muted, "data-agent": agent, "data-id": id }, muted ? "Muted" : "Mute")),
-    session.shares.map((share) => shareRow(share, session, rules)));
+    session.shares.map((share) => modelRow(share, session, rules)));
 }

@@ -26,11 +26,11 @@ function timeline(requests, rules) {
     return h(`rect.fill.${level}${readable && !block.chars ? ".hidden" : ""}`, box, h("title", null, `${block.model}: ${words}`));
   });
   let before = 0;
-  const dividers = requests.map((request, index) => {
+  const dividers = requests.map((request) => {
     const x = percent(before / slots);
     const share = request.blocks.length / slots;
     before += request.blocks.length;
-    const words = `${share > 0.1 ? "Request " : ""}${index + 1}`;
+    const words = `${share > 0.1 ? "Request " : ""}${request.request}`;
     return share > 0 && [h("line.grid", { x1: x, x2: x, y1: 0, y2: BOTTOM }), share > 0.02 && h("text.start", { x, dx: 6, y: 12 }, words)];
   });
   const lines = thresholds.filter(([, limit]) => limit <= tallest).map(([level, limit]) => [
@@ -48,16 +48,13 @@ function timeline(requests, rules) {
   ];
 }
 
-function requestRow(request, index, thresholds) {
-  const sizes = request.blocks.map((block) => block.chars).filter(Boolean);
-  const chars = sizes.reduce((sum, size) => sum + size, 0);
-  const largest = Math.max(...sizes, 0);
-  const level = levelOver(thresholds, largest);
+function requestRow(request, thresholds) {
+  const level = levelOver(thresholds, request.max_block);
   const started = new Date(request.start * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   return [
-    [`${index + 1}`, h("small", null, started)],
-    ...[sizes.length, chars, chars / sizes.length || null].map(number),
-    [level !== "ok" && shape(level), number(largest || null)],
+    [`${request.request}`, h("small", null, started)],
+    ...[request.block_count, request.chars, request.avg_block || null].map(number),
+    [level !== "ok" && shape(level), number(request.max_block || null)],
     ...[request.tokens, request.tool_calls].map(number),
     duration(request.seconds),
   ];
@@ -72,9 +69,9 @@ export function session(data) {
     card(data, rules),
     panel("Blocks by request",
       requests.length > 0 && timeline(requests, rules),
-      requests.length > 0 && table("Requests", headers, requests.map((one, index) => requestRow(one, index, thresholds))),
+      requests.length > 0 && table("Requests", headers, requests.map((one) => requestRow(one, thresholds))),
       h("p.note", null,
         data.replies_left_out > 0 && `${number(data.replies_left_out)} earlier replies are not shown. `,
-        data.agent !== "otlp" && [h("code", null, "otel-overthink inspect ID"), " tells the whole story, from the log."])),
+        h("code", null, "otel-overthink inspect ID"), " shows the whole session.")),
   ];
 }

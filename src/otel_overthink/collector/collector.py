@@ -1,0 +1,107 @@
+"""One round of the collector's work on the store: read, end turns, prune, and recover from a failing store."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from otel_overthink.collector.follower import Follower
+from otel_overthink.count.rules import block_edges
+from otel_overthink.export.snapshot import Health, Snapshot, take_snapshot
+from otel_overthink.sources.roots import Root
+from otel_overthink.store import deliveries
+from otel_overthink.store.database import StoreError
+from otel_overthink.store.prune import prune
+from otel_overthink.store.sessions import due_turns
+from otel_overthink.store.totals import use_edges
+from otel_overthink.store.writer import Writer
+
+log = logging.getLogger(__name__)
+FIRST_PRUNE_SECONDS = 60
+PRUNE_EVERY_SECONDS = 3600
+RETRY_STORE_SECONDS = 2
+SLICE_SECONDS = 0.05
+PAGE_TURNS = 200
+
+
+class Collector:
+    def __init__(self, writer: Writer, roots: Sequence[Root], *, clock: Callable[[], float] = time.time) -> None:
+        self.writer, self.store, self.config, self.clock = writer, writer.store, writer.config, clock
+        self.health = Health()
+        self.follower: Follower | None = None
+        self._roots = roots
+        self._started = clock()
+        self._prune_at = time.monotonic() + FIRST_PRUNE_SECONDS
+        self._retry_at = 0.0
+        self._complaint = ""
+
+    def close(self) -> None:
+        if self.follower:
+            self.follower.close()
+        self.follower = None
+
+    def snapshot(self) -> Snapshot:
+        return take_snapshot(self.store, self.config, self.health, self.clock())
+
+    def step(self, *, tidy: bool = True) -> bool:
+        """Returns whether more work is waiting. With `tidy`, it also does what has merely become due."""
+        if time.monotonic() < self._retry_at:
+            return False
+        try:
+            if self.store.damaged:
+                self._rebuild()
+            busy = self._work(self.follower or self._begin(), tidy)
+        except StoreError as error:
+            if str(error) != self._complaint and not self.store.damaged:
+                log.warning("cannot use the store (%s); nothing is lost while the logs stay on disk", error)
+            self._complaint = str(error)
+            self._retry_at = time.monotonic() + RETRY_STORE_SECONDS
+            self.close()
+            return False
+        if self._complaint and self.store.writable:
+            log.warning("the store works again")
+            self._complaint = ""
+        return busy
+
+    def _rebuild(self) -> None:
+        self.close()
+        self.health = Health()
+        self._started = self.clock()
+        self.store.rebuild()
+
+    def _begin(self) -> Follower:
+        with self.store.write() as db:
+            use_edges(db, block_edges(self.config.rules))
+            deliveries.forget_other_targets(db, self.writer.targets)
+        self.follower = Follower(self.writer, self._roots, self._started)
+        return self.follower
+
+    def _work(self, follower: Follower, tidy: bool) -> bool:
+        read_before = follower.read_bytes
+        follower.step(self.clock())
+        busy = bool(follower.queue)
+        # A turn that is only half read would look abandoned, so this waits for the backlog.
+        if not busy and (tidy or follower.catching_up):
+            busy = self._end_turns(self.clock())
+            if not busy and time.monotonic() > self._prune_at:
+                with self.store.write() as db:
+                    busy = prune(db, self.config, self.clock())
+                self._prune_at += 0 if busy else PRUNE_EVERY_SECONDS
+            follower.catching_up = follower.catching_up and busy
+        if tidy or read_before != follower.read_bytes or not self.health.ready:
+            self.health = Health(
+                self.health.ready or not follower.catching_up,
+                self.health.read_bytes + follower.read_bytes - read_before,
+                dict(follower.health.sources(follower.tree, self.clock())),
+            )
+        return busy
+
+    def _end_turns(self, now: float) -> bool:
+        """Works on the turns that are due for a moment, and returns whether more are."""
+        deadline = time.monotonic() + SLICE_SECONDS
+        with self.writer.counting(now) as (engine, db):
+            due = due_turns(db, now, now + self.config.active_seconds + 60, PAGE_TURNS)
+            for key, turn in due:
+                engine.resume_turn(key, turn)
+                if time.monotonic() > deadline:
+                    return True
+        return len(due) == PAGE_TURNS or any(turn.due == now for _, turn in due)

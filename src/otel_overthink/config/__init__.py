@@ -1,0 +1,1 @@
+"""The config file, and the folders and addresses that the commands use."""

@@ -1,0 +1,93 @@
+"""What an engine's work adds to the metrics that only grow."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+
+from otel_overthink import metrics
+from otel_overthink.count.engine import Engine
+from otel_overthink.count.events import Event, RepliesEnded, TroubleFound
+from otel_overthink.count.roles import Role
+from otel_overthink.count.session import ModelState, SessionState
+from otel_overthink.count.tally import Tally
+from otel_overthink.metrics import Labels, Metric
+from otel_overthink.names import OVERFLOW
+
+MAX_VALUES = {"model": 100, "role": 50}  # for each agent; later ones are labelled `other`
+
+
+class Totals:
+    """Gathers additions. `labels` holds the models and roles that have a series, as `models of pi`, and may grow."""
+
+    def __init__(self, labels: dict[str, list[str]]) -> None:
+        self.labels = labels
+        self.sums: defaultdict[tuple[Metric, Labels], float] = defaultdict(float)
+        self.values: dict[tuple[Metric, Labels], float] = {}
+        self.sizes: defaultdict[Labels, Counter[int]] = defaultdict(Counter)  # of new blocks, by agent and model
+
+    def add_work(self, engine: Engine, events: list[Event]) -> None:
+        for key in engine.changed:
+            self.add_session(engine.sessions[key], engine.saved.session(key))
+        for labels, number in engine.skipped.items():
+            self.sums[metrics.SKIPPED, labels] += number
+        for event in events:
+            if type(event) is RepliesEnded:
+                self._add_phases(event, engine)
+            elif type(event) is TroubleFound:
+                labels_of_model = self.model_labels(event.ping.session.agent, event.ping.model)
+                self.sums[metrics.TROUBLE, (*labels_of_model, event.ping.kind, event.cause)] += 1
+
+    def add_session(self, state: SessionState, before: SessionState | None) -> None:
+        for name, model in state.models.items():
+            earlier = (before and before.models.get(name)) or ModelState()
+            labels, old, new = self.model_labels(state.session.agent, name), earlier.tally, model.tally
+            for figure, metric in metrics.TOTALS.items():
+                self.sums[metric, labels] += max(getattr(new, figure) - getattr(old, figure), 0)
+            if new.blocks:
+                self.sums[metrics.SESSIONS, labels] += not old.blocks
+                self.sums[metrics.INCIDENTS, labels] += new.incident and not old.incident
+            for effort, tally in model.efforts.items():
+                # A block that grows stays in its first bucket, since a bucket must never fall.
+                self.sizes[labels].update(tally.sizes[len(earlier.efforts.get(effort, Tally()).sizes) :])
+
+    def add_buckets(self, edges: list[int]) -> None:
+        """The histogram's last label is the index of a bucket, which is not cumulative."""
+        for labels, sizes in self.sizes.items():
+            buckets = Counter[int]()
+            for size, blocks in sizes.items():
+                buckets[bisect_left(edges, size)] += blocks
+            for bucket, blocks in buckets.items():
+                self.sums[metrics.BLOCK_CHARS, (*labels, str(bucket))] += blocks
+
+    def model_labels(self, agent: str, model: str) -> tuple[str, str]:
+        return agent, self._bounded("model", agent, model)
+
+    def _bounded(self, kind: str, agent: str, value: str) -> str:
+        known = self.labels.setdefault(f"{kind}s of {agent}", [])
+        if value not in known and len(known) < MAX_VALUES[kind]:
+            known.append(value)
+        return value if value in known else OVERFLOW
+
+    def _add_phases(self, event: RepliesEnded, engine: Engine) -> None:
+        turn, sums = event.turn, defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0])
+        for phase, usage in event.phased:
+            found = sums[phase, usage.model]
+            found[0] += 1
+            found[1] += usage.tokens
+            found[2] += usage.seconds
+        if role := engine.options.roles.get(turn.role):
+            self._add_breaches(role, event, engine)
+        for (phase, model), figures in sums.items():
+            name = turn.role if role else self._bounded("role", turn.agent, turn.role)
+            labels = (turn.agent, name, phase, self._bounded("model", turn.agent, model))
+            for metric, figure in zip(metrics.PHASE_TOTALS, figures, strict=True):
+                self.sums[metric, labels] += figure
+
+    def _add_breaches(self, role: Role, event: RepliesEnded, engine: Engine) -> None:
+        turn = event.turn
+        for kind in role.verdicts([reply for _, reply in event.replies], event.phased):
+            if kind == "at_budget":
+                self.sums[metrics.AT_BUDGET, (turn.role,)] += 1
+                continue
+            self.sums[metrics.BREACHES, (turn.role, kind)] += 1
+            if turn.live and engine.now - turn.end < 2 * engine.options.active_seconds:
+                self.values[metrics.LAST_BREACH, (turn.role, kind)] = engine.now

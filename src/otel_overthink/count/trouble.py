@@ -1,0 +1,58 @@
+"""The other ways that a session dies: cut off, stuck and looping."""
+
+from msgspec import Struct
+
+from otel_overthink.count.repetition import alike
+from otel_overthink.records import Reply
+
+STUCK_REPLIES = 3
+LOOP_REPLIES = 4
+
+# What happened, and what to do about it.
+TROUBLES = {
+    "cut_off": ("a reply hit the output limit while thinking", "Switch model, or lower the effort."),
+    "stuck": (
+        f"{STUCK_REPLIES} replies in a row failed at the provider",
+        "Retrying sends the same history: mend the cause, compact the session or switch model.",
+    ),
+    "looping": ("the thinking repeats itself", "Stop the reply, then rephrase the request or switch model."),
+}
+
+
+class TroubleWatch(Struct, omit_defaults=True):
+    """Follows one model's replies in a session."""
+
+    found: dict[str, str] = {}  # the cause of each kind, as first found
+    failures: int = 0
+    alike_replies: int = 0
+    since_sketch: int = 0
+    sketch: bytes = b""
+
+    def watch(self, reply: Reply, before: Reply | None = None) -> list[str]:
+        """Mark the reply with its trouble, and return the kinds that are new to the session."""
+        causes: dict[str, str] = {}
+        if before is None:
+            self.since_sketch += 1
+        if reply.stop == "error":
+            self.failures += before is None or before.stop != "error"
+            if self.failures >= STUCK_REPLIES:
+                causes["stuck"] = reply.error or "other"
+        elif reply.tools or reply.answered or reply.stop in ("stop", "length"):
+            self.failures = 0
+        if reply.stop == "length" and not (reply.answered or reply.tools) and (reply.tokens or reply.blocks):
+            causes["cut_off"] = "output_limit"
+        if reply.sketch:
+            if not (before and before.sketch):
+                follows = self.since_sketch == 1 and alike(self.sketch, reply.sketch)
+                self.alike_replies = self.alike_replies + 1 if follows else 1
+                self.sketch, self.since_sketch = reply.sketch, 0
+            if any(block.repeats for block in reply.blocks):
+                causes["looping"] = "within_block"
+            elif self.alike_replies >= LOOP_REPLIES:
+                causes["looping"] = "across_replies"
+        if not causes:
+            return []
+        reply.trouble = tuple(sorted({*reply.trouble, *causes}))
+        new = [kind for kind in causes if kind not in self.found]
+        self.found = causes | self.found
+        return new

@@ -1,0 +1,70 @@
+"""A turn is one request from the user, with the replies that answer it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, field
+
+from otel_overthink.count.phases import PhaseTracker
+from otel_overthink.count.tally import Tally
+from otel_overthink.records import Reply
+
+# The lines of one reply can arrive a moment apart.
+QUIET_SECONDS = 0.5
+
+
+class TurnState(Struct, omit_defaults=True):
+    """How far a turn has come. The store saves it by field name."""
+
+    session: int
+    agent: str
+    role: str
+    number: int  # within its session, from 1
+    start: float
+    end: float
+    live: bool = False
+    changed: float = 0  # when the collector last added to it, if it is live
+    over: bool = False  # a later turn, or the agent's span, has ended it
+    due: float | None = None  # when to look whether more of it has ended
+    ended_reply: int = 0  # the id of the last reply that will grow no more
+    phases: PhaseTracker = field(default_factory=PhaseTracker)
+    export_from: int = 0  # the id of the first reply to send as spans; 0 for none
+    span_queued: bool = False
+    awaits_role_until: float = 0  # while the received span that may name it is missing
+
+    def advance(self, replies: Sequence[Reply], more: bool, now: float, active_seconds: float) -> int:
+        """Returns how many of its next replies have ended, and sets `due`, to None if the turn has ended too."""
+        horizon = now + active_seconds + 60  # a time beyond this means that the clock went back
+        if now < self.awaits_role_until <= horizon:
+            self.due = self.awaits_role_until
+            return 0
+        # Neither a record dated ahead nor the clock keeps a turn open.
+        idle_at = min(self.end, self.changed or self.end) + active_seconds
+        quiet = not 0 <= now - self.changed < QUIET_SECONDS
+        last = replies[-1] if replies and quiet and not more else None
+        if not more and (self.over or not now < idle_at <= horizon or (last and last.ends_turn)):
+            self.due = None
+            return len(replies)
+        self.due = now if more else idle_at if quiet else now + QUIET_SECONDS
+        return len(replies) if last and last.stop else max(len(replies) - 1, 0)
+
+
+Request = tuple[TurnState, list[Reply]]
+
+
+def request_figures(turn: TurnState, replies: list[Reply]) -> dict[str, Any]:
+    """One row of a session's table of requests."""
+    tally = Tally.of(replies)
+    return {
+        "request": turn.number,
+        "start": turn.start,
+        "seconds": round(max(turn.end - turn.start, 0), 3),
+        "replies": tally.replies,
+        "blocks": tally.blocks,
+        "chars": tally.chars,
+        "avg_block": tally.chars / tally.blocks if tally.blocks else 0,
+        "max_block": tally.max_block,
+        "hidden_blocks": tally.hidden_blocks,
+        "reasoning_tokens": tally.tokens,
+        "tool_calls": tally.tool_calls,
+    }

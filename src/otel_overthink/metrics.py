@@ -1,0 +1,109 @@
+"""The catalogue of metrics. Prometheus text, OTLP, alert rules, dashboards and the docs take their names from here."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Labels = tuple[str, ...]
+Kind = Literal["counter", "gauge", "histogram"]
+
+
+class Metric(Struct, frozen=True, cache_hash=True):
+    """A metric's name and description."""
+
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    help: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CATALOGUE: list[Metric] = []
+
+
+def _metric(name: str, labels: str, text: str, kind: Kind = "gauge") -> Metric:
+    metric = Metric(f"overthink_{name}", "counter" if name.endswith("_total") else kind, tuple(labels.split()), text)
+    CATALOGUE.append(metric)
+    return metric
+
+
+_MODEL = "agent model"
+BLOCK_CHARS = _metric("block_chars", _MODEL, "Size of thinking blocks, in characters.", "histogram")
+BLOCKS = _metric("blocks_total", _MODEL, "Readable thinking blocks.")
+CHARS = _metric("chars_total", _MODEL, "Characters of thinking.")
+HIDDEN_BLOCKS = _metric("hidden_blocks_total", _MODEL, "Blocks of thinking whose text the provider hid.")
+TOKENS = _metric(
+    "reasoning_tokens_total", _MODEL, "Tokens of thinking: for each reply, the reported count or chars / 4 if larger."
+)
+TOOL_CALLS = _metric("tool_calls_total", _MODEL, "Tool calls.")
+REPLIES = _metric("replies_total", _MODEL, "Model calls.")
+SECONDS = _metric("thinking_seconds_total", _MODEL, "Time spent thinking, where the log times its blocks.")
+TROUBLE = _metric("trouble_total", f"{_MODEL} kind cause", "Sessions that were cut off, stuck or looping.")
+SESSIONS = _metric("stored_sessions", _MODEL, "Stored sessions in which the model wrote a readable block.")
+INCIDENTS = _metric(
+    "stored_incidents",
+    _MODEL,
+    "Stored sessions in which the model wrote a block over 12,000 chars, 80 blocks or 100,000 chars.",
+)
+TOTALS = {  # by the figure of a tally that each adds up
+    "blocks": BLOCKS,
+    "chars": CHARS,
+    "hidden_blocks": HIDDEN_BLOCKS,
+    "tokens": TOKENS,
+    "tool_calls": TOOL_CALLS,
+    "replies": REPLIES,
+    "seconds": SECONDS,
+}
+
+_SESSION = "agent session model"
+FIGURES = {
+    "block_chars": _metric(
+        "session_max_block_chars", _SESSION, "Largest block, including one that is still streaming."
+    ),
+    "session_blocks": _metric("session_blocks", _SESSION, "The model's readable blocks in the session."),
+    "session_chars": _metric("session_chars", _SESSION, "The model's characters of thinking in the session."),
+    "reply_tokens": _metric("session_max_reply_tokens", _SESSION, "Most thinking tokens in one reply."),
+    "window_tokens": _metric("session_max_window_tokens", _SESSION, "Most thinking tokens in 20 replies in a row."),
+}
+LEVEL = _metric("session_level", _SESSION, "The model's level in the session: 0 ok, 1 warn, 2 alert, 3 critical.")
+SILENCED = _metric(
+    "session_silenced_level",
+    _SESSION,
+    "Alerts start only above this level, which was reached earlier. It is 3 while the session is muted.",
+)
+INFO = _metric("session_info", f"{_SESSION} project effort", "1 for the model now in use.")
+OPEN_BLOCK = _metric("session_open_block_seconds", _SESSION, "Age of a block that has begun and not ended.")
+SESSION_TROUBLE = _metric(
+    "session_trouble",
+    f"{_SESSION} kind cause",
+    "1 if the model was cut off, stuck or looping; 0 if that was earlier or the session is muted.",
+)
+
+_PHASE = "agent role phase model"
+PHASE_REPLIES = _metric("phase_replies_total", _PHASE, "Replies by role and phase.")
+PHASE_TOKENS = _metric("phase_reasoning_tokens_total", _PHASE, "Thinking tokens by role and phase.")
+PHASE_SECONDS = _metric("phase_thinking_seconds_total", _PHASE, "Thinking time by role and phase, timed or estimated.")
+PHASE_TOTALS = (PHASE_REPLIES, PHASE_TOKENS, PHASE_SECONDS)
+BREACHES = _metric("policy_breaches_total", "role kind", "Replies that broke their role's policy.")
+LAST_BREACH = _metric("policy_last_breach_timestamp_seconds", "role kind", "Time of the latest breach seen live.")
+AT_BUDGET = _metric("policy_at_budget_total", "role", "Replies that stopped right at their role's budget.")
+PRICE = _metric("policy_price_per_million_tokens", "model", "Configured price of reasoning tokens.")
+
+BUILD = _metric("build_info", "version", "1, with the collector's version.")
+READY = _metric("ready", "", "1 once the logs that were there at the start have been read.")
+STORE_UP = _metric("store_up", "", "0 while the store cannot be written.")
+SOURCE_UP = _metric("source_up", "agent", "0 while a source's recent logs cannot be read or understood.")
+SOURCE_FILES = _metric("source_files", "agent state", "Logs by state: ok, unreadable or unrecognised.")
+READ_BYTES = _metric("read_bytes_total", "", "Bytes read from log files since the collector started.")
+SKIPPED = _metric(
+    "records_skipped_total", "agent reason", "Log records that could not be used: damaged, too_long or unexpected."
+)
+OMITTED = _metric(
+    "sessions_omitted", "", "Pairs of active session and model that max_sessions keeps out of the gauges."
+)
+BACKLOG = _metric("export_backlog_spans", "", "Spans waiting for the OTLP endpoint.")
+SPANS_SENT = _metric("export_sent_spans_total", "", "Spans that the OTLP endpoint accepted.")
+SPANS_DROPPED = _metric("export_dropped_spans_total", "reason", "Spans given up: rejected, or overflow of the backlog.")
+NOTIFICATIONS = _metric("notifications_total", "outcome", "Deliveries of pings: sent, retried or dropped.")

@@ -1,0 +1,187 @@
+"""What every log is turned into.
+
+A reader may report one reply several times, whole or in parts. Reports with the same key merge,
+and merging the same report again changes nothing. That is how everything is counted once.
+
+The store keeps these by field position: add fields at the end, with a default.
+Times are seconds since the epoch, and 0 where the log gives none.
+"""
+
+from typing import Literal, final
+
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from otel_overthink.names import project_name
+
+Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
+SkipReason = Literal["damaged", "too_long", "unexpected"]
+CHARS_PER_TOKEN = 4
+SPAN_AGENT = "otlp"  # stands for every application that sends spans
+OWN_SCOPE = "otel_overthink"  # marks our spans, in case they come back to us
+
+
+def key_of(identity: str) -> int:
+    """A stable number for an identity, which fits SQLite's signed integer."""
+    return xxh3_64_intdigest(identity.encode("utf-8", "replace")) >> 1
+
+
+def session_key(agent: str, session_id: str) -> int:
+    return key_of(f"{agent}/{session_id}/")
+
+
+class Session(Struct, frozen=True, array_like=True, gc=False):
+    """Which conversation a record belongs to."""
+
+    agent: str
+    id: str
+    parent_id: str | None = None
+    folder: str = ""
+    # True for a second log of a session, such as an export, whose keys differ from the main log's.
+    fallback: bool = False
+
+    @property
+    def project(self) -> str:
+        return project_name(self.folder)
+
+
+NO_SESSION = Session("", "")
+
+
+class Block(Struct, array_like=True, gc=False):
+    """One piece of thinking. It is hidden if it has no chars."""
+
+    key: int  # unique within its reply
+    chars: int
+    start: float = 0
+    end: float = 0
+    text: str = ""  # emptied by `repetition.forget_text` on the way to the store
+    repeats: bool = False
+
+
+@final
+class Reply(Struct, array_like=True, tag=0, gc=False):
+    """One model call."""
+
+    session: Session
+    key: int
+    model: str
+    start: float
+    end: float
+    effort: str = ""
+    blocks: list[Block] = []
+    tools: dict[int, str] = {}  # name by call
+    reported_tokens: int = 0
+    output_tokens: int = 0  # includes reasoning
+    stop: Stop = ""  # empty until the reply is known to be over
+    answered: bool = False  # it has text besides its thinking
+    error: str = ""  # a class from `fields.error_cause`, never the provider's words
+    open_since: float = 0  # the start of a block that has not ended
+    totals_replies: int = 0  # above 0, this is no call but the token total of that many earlier ones
+    phase: str = ""  # where the application states it
+    sketch: bytes = b""
+    trouble: tuple[str, ...] = ()
+
+    @property
+    def chars(self) -> int:
+        chars = 0
+        for block in self.blocks:  # quicker than `sum` for the usual one block, and a history has millions
+            chars += block.chars
+        return chars
+
+    @property
+    def tokens(self) -> int:
+        return max(self.reported_tokens, -(-self.chars // CHARS_PER_TOKEN))
+
+    @property
+    def hidden_blocks(self) -> int:
+        if self.blocks:
+            return sum(not block.chars for block in self.blocks)
+        return int(self.reported_tokens > 0 and not self.totals_replies)
+
+    @property
+    def timed_seconds(self) -> float:
+        """Thinking time, from the blocks that have times of their own."""
+        seconds = 0.0
+        for block in self.blocks:
+            if 0 < block.start < block.end:
+                seconds += block.end - block.start
+        return seconds
+
+    @property
+    def ends_turn(self) -> bool:
+        return self.stop in ("stop", "aborted") and not self.tools
+
+    def merged(self, later: "Reply") -> "Reply":
+        """Both reports as one. Counts only grow."""
+        return Reply(
+            self.session,
+            self.key,
+            self.model,
+            min(self.start, later.start),
+            max(self.end, later.end),
+            self.effort,
+            self._blocks_with(later) if later.blocks else self.blocks,
+            self.tools | later.tools,
+            max(self.reported_tokens, later.reported_tokens),
+            max(self.output_tokens, later.output_tokens),
+            later.stop or self.stop,
+            self.answered or later.answered,
+            later.error or self.error,
+            later.open_since,
+            self.totals_replies,
+            self.phase,
+            self.sketch or later.sketch,
+            self.trouble,
+        )
+
+    def _blocks_with(self, later: "Reply") -> list[Block]:
+        blocks = {block.key: block for block in self.blocks}
+        for block in later.blocks:
+            known = blocks.get(block.key)
+            if not known:
+                blocks[block.key] = block
+            elif block.chars > known.chars:
+                # A report may hold only the text that a block grew by.
+                grown = len(block.text) < block.chars
+                blocks[block.key] = replace(block, text=known.text + block.text) if grown else block
+        return list(blocks.values())
+
+
+@final
+class Turn(Struct, array_like=True, tag=1, gc=False):
+    """A request from the user. The replies that follow belong to it."""
+
+    session: Session
+    key: int
+    start: float
+
+    @property
+    def end(self) -> float:
+        return self.start
+
+
+@final
+class Skipped(Struct, array_like=True, tag=2, gc=False):
+    """Something in a log that could not be used."""
+
+    agent: str
+    key: int
+    reason: SkipReason
+
+
+Record = Reply | Turn | Skipped
+
+
+class Received(Struct, gc=False):
+    """A span from an application. Only a model call has a reply; the others matter as its ancestors."""
+
+    key: int
+    parent: int  # 0 for a root
+    trace: str
+    end: float
+    role: str
+    conversation: str
+    service: str
+    reply: Reply | None

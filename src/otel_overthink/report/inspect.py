@@ -1,0 +1,76 @@
+"""`inspect`: one session, request by request."""
+
+import heapq
+from collections.abc import Sequence
+from typing import Any
+
+from otel_overthink.count.engine import Engine
+from otel_overthink.count.events import LevelRaised, TroubleFound
+from otel_overthink.count.options import Options
+from otel_overthink.count.repetition import examine
+from otel_overthink.count.rules import Rules, rules_at
+from otel_overthink.count.session import SessionState
+from otel_overthink.count.turns import Request, request_figures
+from otel_overthink.records import Block
+from otel_overthink.report.cues import cue_density
+from otel_overthink.report.sessions import session_json
+
+Json = dict[str, Any]
+LARGEST_BLOCKS = 5
+LARGE_BLOCK_CHARS = 2_000
+
+
+def block_text(requests: Sequence[Request], number: int) -> str | None:
+    """Readable blocks are numbered from 1."""
+    blocks = [block for _, replies in requests for reply in replies for block in reply.blocks if block.chars]
+    return blocks[number - 1].text if number <= len(blocks) else None
+
+
+def session_details(state: SessionState, requests: Sequence[Request], options: Options) -> Json:
+    """Gives the replies to an engine one by one, to learn where each level was reached."""
+    engine, blocks, steps, trouble = Engine(options), list[tuple[Json, Block]](), [], []
+    calls = calls_after_thinking = 0
+    for turn, replies in requests:
+        for reply in replies:
+            if any(block.text for block in reply.blocks):
+                examine(reply)
+            calls += len(reply.tools)
+            calls_after_thinking += len(reply.tools) if reply.tokens or reply.blocks else 0
+            for block in reply.blocks:
+                if block.chars:
+                    place = {"block": len(blocks) + 1, "request": turn.number, "model": reply.model}
+                    blocks.append((place | {"chars": block.chars}, block))
+            engine.touch(replay := engine.session(state.session), reply.start, reply.end, live=False)
+            engine.count(replay, reply)
+            where = {"model": replay.model, "request": turn.number, "block": len(blocks) or None, "at": reply.end}
+            for event in engine.judge():
+                if type(event) is LevelRaised:
+                    steps.append({"level": event.level.name, "rules": event.rules, "figure": event.ping.figure} | where)
+                elif type(event) is TroubleFound:
+                    trouble.append({"kind": event.ping.kind, "cause": event.cause} | where)
+    largest = heapq.nlargest(LARGEST_BLOCKS, blocks, key=lambda entry: entry[1].chars)
+    return session_json(state, options.rules) | {
+        "shape": _shape(state, options.rules),
+        "thinking_before_tool_calls": calls_after_thinking / calls if calls else None,
+        "requests": [request_figures(*request) for request in requests],
+        "replies_left_out": state.tally.replies - sum(not r.totals_replies for _, own in requests for r in own),
+        "steps": steps,
+        "trouble": trouble,
+        "largest_blocks": [place | _about(block) for place, block in largest],
+        "timeline": [place for place, _ in blocks],
+    }
+
+
+def _about(block: Block) -> Json:
+    return {
+        "seconds": round(block.end - block.start, 3) if 0 < block.start <= block.end else None,
+        "repeats": block.repeats,
+        "hints": cue_density(block.text) if len(block.text) >= LARGE_BLOCK_CHARS else None,
+    }
+
+
+def _shape(state: SessionState, rules: Rules) -> str | None:
+    """An incident's own shape; for a milder session, that of the rules at its level."""
+    shapes, level = {shape for shape in ("deep", "wide") if getattr(state.tally, shape)}, state.level(rules)[0]
+    shapes = shapes or {rule.shape for model in state.models.values() for rule in rules_at(rules, model.figures, level)}
+    return " and ".join(sorted(shapes)) or None

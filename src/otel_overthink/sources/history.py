@@ -1,0 +1,169 @@
+"""Reads whole logs with no store, on all cores.
+
+Each log is first read alone. The few that turn out to share a session or a record are then read again
+by one engine, oldest first, so that copies go to their owner.
+"""
+
+import os
+import sys
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+from otel_overthink.config.file import Config
+from otel_overthink.count.engine import Engine
+from otel_overthink.count.events import Event, RepliesEnded
+from otel_overthink.count.session import SessionState
+from otel_overthink.count.turns import Request
+from otel_overthink.errors import UserError
+from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
+from otel_overthink.sources.reading import Checkpoint, Reading, explain
+from otel_overthink.sources.roots import Root, reading_order
+from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, start_workers, stop_workers, usable_cores
+from otel_overthink.tail.files import UnreadableError
+from otel_overthink.tail.tree import Tree
+
+# The parts of one reply lie close together, so only this many recent replies wait for more parts.
+OPEN_REPLIES = 512
+BUNDLE_BYTES = 8 << 20
+Fold = Callable[[Iterable[Event]], Any]
+
+
+class Log(NamedTuple):
+    """A file in a known format."""
+
+    path: str
+    reader: str
+    size: int
+    modified: float
+
+
+class Result(NamedTuple):
+    """What came of the logs that belong together."""
+
+    logs: list[Log]
+    sessions: list[SessionState]
+    problems: list[str]
+    folded: Any
+
+
+def find_logs(roots: Sequence[Root], *, must_exist: bool) -> tuple[list[Log], list[str]]:
+    """The logs under the roots, and what went wrong. With `must_exist`, a root with no log is an error."""
+    tree = Tree(roots)
+    tree.walk()
+    logs, problems = [], [f"{path}: {why}" for path, (_, why) in tree.unlistable.items()]
+    for path, (root, stamp) in tree.files.items():
+        try:
+            if reader := root.reader or detect(path):
+                logs.append(Log(path, reader, stamp.size, stamp.modified))
+        except (OSError, UnreadableError) as error:
+            problems.append(f"{path}: {explain(error)}")
+    for root in roots if must_exist else ():
+        inside = os.path.join(root.path, "")
+        if not any(log.path == root.path or log.path.startswith(inside) for log in logs):
+            raise UserError(_why_empty(root, tree, problems))
+    return logs, problems
+
+
+def _why_empty(root: Root, tree: Tree[Root], problems: list[str]) -> str:
+    if root not in tree.present:
+        return f"{root.path}: no such file or folder"
+    if problem := next((problem for problem in problems if problem.startswith(root.path)), None):
+        return problem
+    if root.path not in tree.files:
+        return f"{root.path}: no log in a known format in this folder"
+    return f"{root.path}: {UNKNOWN_FORMAT if tree.files[root.path][1].size else 'the file is empty'}"
+
+
+def count_logs(
+    logs: Sequence[Log], config: Config, fold: Fold | None = None, progress: Callable[[int], None] = lambda _: None
+) -> list[Result]:
+    """Turns and phases are worked out only for a `fold`, which takes the events in a worker and must be picklable."""
+    read = partial(_read_bundle, config=config, fold=fold)
+    with ExitStack() as stack:
+        apply: Callable[..., Iterator[list[tuple[Result, array[int]]]]] = map
+        if len(logs) > 1 and sum(log.size for log in logs) > WORTH_WORKERS_BYTES and usable_cores() > 1:
+            pool = start_workers(usable_cores())
+            stack.callback(stop_workers, pool)
+            apply = pool.map
+        results, keys = [], []
+        for bundle in apply(read, _bundles([log] for log in logs)):
+            for result, own_keys in bundle:
+                results.append(result)
+                keys.append(own_keys)
+                progress(result.logs[0].size)
+        groups = _overlapping(keys)
+        again = ([results[index].logs[0] for index in group] for group in groups)
+        together = [result for bundle in apply(read, _bundles(again)) for result, _ in bundle]
+    replaced = {index for group in groups for index in group}
+    return [result for index, result in enumerate(results) if index not in replaced] + together
+
+
+def read_requests(logs: list[Log], config: Config, session: int) -> list[Request]:
+    """One session's turns, with the text of their thinking."""
+    events = _events(logs, config, Engine(config), [], keep=sys.maxsize)
+    ended = [event for event in events if type(event) is RepliesEnded and event.turn.session == session]
+    return [(event.turn, [reply for _, reply in event.replies]) for event in ended]
+
+
+def _bundles(groups: Iterable[list[Log]]) -> Iterator[list[list[Log]]]:
+    """Largest first, so that all workers finish together."""
+    bundle, size = [], 0
+    for group in sorted(groups, key=lambda logs: -sum(log.size for log in logs)):
+        bundle.append(group)
+        size += sum(log.size for log in group)
+        if size >= BUNDLE_BYTES:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
+
+
+def _overlapping(keys: list["array[int]"]) -> list[list[int]]:
+    """The indexes of logs that are linked by shared keys."""
+    seen: set[int] = set()
+    shared: set[int] = set()  # every key of a log that repeats one
+    for own in keys if len(keys) > 1 else ():
+        before = len(seen)
+        seen.update(own)
+        if len(seen) - before < len(own):
+            shared.update(own)
+    group_of_key: dict[int, list[int]] = {}
+    group_of_log: dict[int, list[int]] = {}
+    for index, own in enumerate(keys if shared else ()):
+        group = group_of_log[index] = [index]
+        for key in shared.intersection(own):
+            other = group_of_log[group_of_key.setdefault(key, group)[0]]
+            if other is not group:
+                other += group
+                group_of_log.update(dict.fromkeys(group, other))
+                group = other
+    return [group for index, group in group_of_log.items() if group[0] == index and len(group) > 1]
+
+
+def _read_bundle(bundle: list[list[Log]], config: Config, fold: Fold | None) -> list[tuple[Result, "array[int]"]]:
+    done = []
+    for logs in bundle:
+        engine, problems = Engine(config, detail=bool(fold)), list[str]()
+        folded = (fold or list)(_events(logs, config, engine, problems, keep=OPEN_REPLIES))
+        result = Result(logs, [engine.sessions[key] for key in engine.changed], problems, fold and folded)
+        done.append((result, array("q", [*engine.keys, *engine.sessions])))
+    return done
+
+
+def _events(logs: list[Log], config: Config, engine: Engine, problems: list[str], *, keep: int) -> Iterator[Event]:
+    for log in sorted(logs, key=lambda log: reading_order(log.path, log.reader)) if len(logs) > 1 else logs:
+        reading = Reading(log.path, Checkpoint(log.reader), config.aliases, quick=not engine.detail)
+        for records in reading:
+            engine.add(records)
+            yield from engine.release(keep)
+        found = [f"skipped {n} {why.replace('_', ' ')} record{'s' * (n > 1)}" for (_, why), n in engine.skipped.items()]
+        found += [
+            reading.problem,
+            "its last records make no sense; the format may have changed" * reading.checkpoint.drifted,
+        ]
+        problems += [f"{log.path}: {problem}" for problem in found if problem]
+        engine.skipped.clear()
+    yield from engine.close()

@@ -1,0 +1,81 @@
+"""Brings a store from each format version to the next. A change to one of these is a new version instead."""
+
+import random
+import sqlite3
+from collections import Counter, defaultdict
+from importlib.resources import files
+from typing import Any
+
+import orjson
+from msgspec import convert
+from msgspec.msgpack import Decoder, decode, encode
+
+from otel_overthink.count.tally import PEAKS, SUMS, Tally
+from otel_overthink.records import Reply
+
+Db = sqlite3.Connection
+_decode_reply = Decoder(Reply).decode
+
+
+def _create(db: Db) -> None:
+    for statement in files(__package__).joinpath("schema.sql").read_text(encoding="utf-8").split(";\n"):
+        db.execute(statement)
+
+
+def _split_by_effort(db: Db) -> None:
+    """Version 2 has a tally for each effort of a model, numbers the turns, and gives an incident to its own model."""
+    spare: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)  # the sizes of pruned blocks
+    for agent, model, chars, blocks in db.execute("SELECT * FROM block_sizes"):
+        spare[agent, model][chars] = blocks
+    labelled, states = set(spare), {}
+    for key, agent, blob in db.execute("SELECT key, agent, state FROM sessions").fetchall():
+        states[key] = state = _session(db, key, agent, decode(blob))
+        for name, model in state["models"].items():
+            spare[agent, name].subtract(size for tally in model["efforts"].values() for size in tally.sizes)
+    # Version 1 does not say in which session a pruned block was, so these are dealt out. A model's percentiles hold.
+    piles = {key: random.Random(0).sample([*sizes.elements()], (+sizes).total()) for key, sizes in spare.items()}
+    gauges = Counter[tuple[str, str]]()
+    for key, state in states.items():
+        agent = state["session"][0]
+        for name, model in state["models"].items():
+            for tally in model["efforts"].values():
+                pile = piles.get((agent, name), [])
+                tally.sizes[:0] = [pile.pop() for _ in range(min(tally.blocks - len(tally.sizes), len(pile)))]
+            if (total := Tally.total(model["efforts"].values())).blocks:
+                labels = orjson.dumps([agent, name if (agent, name) in labelled else "other"]).decode()
+                gauges["overthink_stored_sessions", labels] += 1
+                gauges["overthink_stored_incidents", labels] += total.incident
+        db.execute("UPDATE sessions SET state = ? WHERE key = ?", (encode(state), key))
+    db.execute("DELETE FROM totals WHERE metric GLOB 'overthink_stored_*'")
+    db.executemany("INSERT INTO totals VALUES (?, ?, ?)", [(*key, value) for key, value in gauges.items()])
+
+
+def _session(db: Db, key: int, agent: str, old: dict[str, Any]) -> dict[str, Any]:
+    state: dict[str, Any] = old.pop("tally")
+    shares, standings, effort = state.pop("shares", {}), old.pop("standings", {}), old.pop("effort", "")
+    efforts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    query = "SELECT body FROM turns JOIN replies ON turn = key WHERE session = ? ORDER BY id"
+    for reply in (_decode_reply(body) for (body,) in db.execute(query, (key,))):
+        efforts[reply.model if reply.model in shares else "other"][reply.effort].add(reply)
+    models = {}
+    for name, share in shares.items():
+        known = Tally.total(efforts[name].values())
+        pruned = {figure: max(share.get(figure, 0) - getattr(known, figure), 0) for figure in SUMS}
+        if pruned["replies"] or pruned["tokens"]:  # their effort is unknown
+            peaks = {figure: share[figure] for figure in PEAKS if share.get(figure, 0) > getattr(known, figure)}
+            efforts[name][""].include(convert(pruned | peaks, Tally))
+        model = {k: share[k] for k in ("window", "window_keys", "max_window_tokens", "streamed_block") if k in share}
+        model |= {"efforts": efforts[name], "effort": effort if name == old.get("model") else ""} | standings[name]
+        models[name] = model | {"trouble": model.pop("watch", {})}
+
+    rows = db.execute("SELECT key, due, state FROM turns WHERE session = ?", (key,)).fetchall()
+    turns = sorted(((at, decode(blob) | {"due": due}) for at, due, blob in rows), key=lambda row: row[1]["start"])
+    count = max(len(turns), state.get("user_turns", 0))
+    for number, (at, turn) in enumerate(turns, count - len(turns) + 1):
+        turn |= {"agent": agent, "number": number, "ended_reply": turn.pop("settled_reply", 0)}
+        turn["phases"] = turn.pop("phaser", {})
+        db.execute("UPDATE turns SET state = ? WHERE key = ?", (encode(turn), at))
+    return state | old | {"models": models, "turns": count}
+
+
+MIGRATIONS = (_create, _split_by_effort)  # entry N brings a store from version N to N + 1

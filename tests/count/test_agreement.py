@@ -1,0 +1,149 @@
+"""The reports, the collector and the page give the same verdict, and each model gets its own."""
+
+import io
+import json
+import random
+import shutil
+from contextlib import redirect_stdout
+from itertools import pairwise
+
+import pytest
+
+from otel_overthink.cli import main
+from otel_overthink.store.sessions import sessions_between
+from otel_overthink.tail.files import created
+from otel_overthink.web import views
+from tests.support.harness import cli, cli_json
+from tests.support.logs import SAMPLES, PiLog, append, install, samples
+from tests.support.other_agents import install_without_samples
+from tests.support.spans import chat, receive
+
+ORIGINAL, FORK = "28f8e305-1493-473d-8d07-fda1f05fae22", "a6e3d3fd-f473-4adf-9424-6a81e2c20379"
+
+
+def model_switch(home):
+    log = PiLog(home, "switch").ask().reply(13_000, model="wild").ask().ask()
+    for _ in range(40):
+        log.reply(400, model="calm")
+
+
+def effort_switch(home):
+    log = PiLog(home, "effort").ask().reply(9_000, thinkingLevel="xhigh").reply(thinkingLevel="xhigh").ask()
+    for _ in range(30):
+        log.reply(400, thinkingLevel="low")
+
+
+def append_after(older, path, data):
+    while created(str(append(path, data))) <= (created(str(older)) if older else 0):
+        path.unlink()  # made within one tick of the file system's clock
+    return path
+
+
+def fork_across_folders(home):
+    older = None
+    for folder, session in (("-b", ORIGINAL), ("-a", FORK)):
+        data = next((SAMPLES / "claude-code/fork").rglob(f"{session}.jsonl")).read_bytes()
+        older = append_after(older, home / f".claude/projects/{folder}/{session}.jsonl", data)
+
+
+BUILT = {make.__name__: make for make in (model_switch, effort_switch, fork_across_folders, install_without_samples)}
+
+
+def report(*args):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as out:
+        assert main([*map(str, args), "--json"]) == 0
+        return json.loads(out.buffer.getvalue(), parse_float=lambda text: round(float(text), 2))
+
+
+def write_again_in_pieces(home, collector, rng):
+    contents = {path: path.read_bytes() for path in sorted(home.glob(".*/**/*.jsonl"), key=lambda p: created(str(p)))}
+    for path in contents:
+        path.unlink()
+    older = None
+    for path, data in contents.items():
+        older = append_after(older, path, b"")
+        for start, end in pairwise([0, *sorted(rng.sample(range(len(data)), 12)), len(data)]):
+            append(path, data[start:end])
+            if rng.random() < 0.2:
+                collector.start()
+            collector.poll()
+
+
+@pytest.mark.parametrize("way", ["imported", "live"])
+@pytest.mark.parametrize("sample", [*samples(), *BUILT])
+def test_cold_and_live_agree_on_everything(sample, way, home, collector):
+    BUILT[sample](home) if sample in BUILT else install(sample, home)
+    collector.configure("keep_days = 36500\nactive_minutes = 5e7")  # every sample is new enough to be read in full
+    if way == "live":
+        write_again_in_pieces(home, collector, random.Random(sample))
+    collector.poll()
+    metrics, store = collector.poll(after=4e9), ("--state-dir", collector.folder)
+
+    cold, stored = report("scan", "--by", "effort"), report("scan", "--by", "effort", *store)
+    assert cold["sessions"]
+    for session in cold["sessions"] + stored["sessions"]:
+        del session["start"]  # scan skips the tool results, so it may start a reply early
+    assert stored == cold
+
+    for figure in ("blocks", "chars", "hidden_blocks", "reasoning_tokens", "tool_calls"):
+        assert (metrics(f"{figure}_total") or 0) == sum(session[figure] for session in cold["sessions"])
+    assert {series.value for series in metrics.series("source_up")} == {1}
+
+    savings = report("savings")
+    assert report("savings", *store) == savings
+    for row in savings["spent"]["rows"]:
+        assert metrics("phase_reasoning_tokens_total", role=row["role"], phase=row["phase"]) == row["tokens"]
+
+    with collector.store.read() as db:
+        models = views.models_view(db)["models"]
+        pages = {s.session.id: views.session_view(db, s, collector.config, 0) for s in sessions_between(db)}
+    assert len(models) == len(cold["models"])
+    for page, model in zip(models, cold["models"], strict=True):
+        assert {key: page[key] for key in model} == pytest.approx(model, abs=0.01)
+        for figure in ("sessions", "incidents"):
+            assert (metrics(f"stored_{figure}", model=model["model"]) or 0) == model[figure]
+
+    for session in cold["sessions"]:
+        page, logged, kept = pages[session["id"]], *(report("inspect", session["id"], *args) for args in ((), store))
+        assert (page["level"], page["level_model"]) == (session["level"], session["level_model"])
+        for key in ("requests", "steps", "timeline", "shape"):
+            assert kept[key] == logged[key]
+        for key in ("request", "chars", "max_block", "reasoning_tokens", "tool_calls"):
+            assert [one[key] for one in page["requests"]] == [one[key] for one in logged["requests"]]
+
+
+def test_the_incident_belongs_to_the_model_that_wrote_the_block(home):
+    model_switch(home)
+    found = cli_json("scan")
+    figures = {model["model"]: (model["incidents"], model["block_p99"]) for model in found["models"]}
+    assert figures == {"wild": (1, 13_000), "calm": (0, 400)}
+    assert [found["sessions"][0][key] for key in ("model", "level", "level_model")] == ["calm", "critical", "wild"]
+    assert [model["model"] for model in cli_json("scan", "--model", "wild")["models"]] == ["wild"]
+    assert cli_json("savings", "--model", "wild")["spent"]["tokens"] == 3_250
+    assert "critical, reached by wild" in cli("inspect", "switch").stdout
+    assert [request["request"] for request in cli_json("inspect", "switch")["requests"]] == [1, 2, 3]
+
+
+def test_each_effort_has_its_own_blocks(home):
+    effort_switch(home)
+    groups = cli_json("scan", "--by", "effort")["groups"]
+    assert [(g["effort"], g["avg_blocks"], g["block_p99"]) for g in groups] == [("xhigh", 1, 9_000), ("low", 30, 400)]
+
+
+def test_a_fork_in_another_folder_has_only_its_own_work(home, collector):
+    fork_across_folders(home)
+    collector.poll()
+    sessions = cli_json("scan", "--state-dir", collector.folder)["sessions"]
+    assert {session["id"]: session["chars"] for session in sessions} == {ORIGINAL: 1_000, FORK: 1_350}
+
+
+def test_the_store_has_received_spans_and_deleted_logs(home, collector):
+    collector.folder = home / ".local/state/otel-overthink"
+    model_switch(home)
+    receive(collector, chat(6_000, more={"session.id": "app"}))
+    shutil.rmtree(home / ".pi")
+    assert cli_json("scan")["sessions"] == []
+    assert [session["id"] for session in cli_json("scan", "--store", "--agent", "otlp")["sessions"]] == ["app"]
+    assert [cli_json("inspect", name)["level"] for name in ("app", "swi")] == ["warn", "critical"]
+    assert "keeps no text" in cli("inspect", "switch", "--block", 1, status=2).stderr
+    assert "not both" in cli("scan", home, "--store", status=2).stderr
