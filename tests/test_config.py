@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from otel_overthink.config.file import load_config
-from otel_overthink.config.folders import default_config_file
+from otel_overthink.config.locations import default_config_file
 from otel_overthink.count.rules import Level
 from otel_overthink.errors import UserError
 

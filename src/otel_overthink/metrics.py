@@ -85,7 +85,6 @@ _PHASE = "agent role phase model"
 PHASE_REPLIES = _metric("phase_replies_total", _PHASE, "Replies by role and phase.")
 PHASE_TOKENS = _metric("phase_reasoning_tokens_total", _PHASE, "Thinking tokens by role and phase.")
 PHASE_SECONDS = _metric("phase_thinking_seconds_total", _PHASE, "Thinking time by role and phase, timed or estimated.")
-PHASE_TOTALS = (PHASE_REPLIES, PHASE_TOKENS, PHASE_SECONDS)
 BREACHES = _metric("policy_breaches_total", "role kind", "Replies that broke their role's policy.")
 LAST_BREACH = _metric("policy_last_breach_timestamp_seconds", "role kind", "Time of the latest breach seen live.")
 AT_BUDGET = _metric("policy_at_budget_total", "role", "Replies that stopped right at their role's budget.")

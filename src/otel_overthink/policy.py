@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from otel_overthink.config.file import load_config
-from otel_overthink.count.phases import PHASES
-from otel_overthink.count.roles import Effort, Role
+from otel_overthink.count.phases import PHASES, Effort, Role
 from otel_overthink.errors import UserError
 from otel_overthink.names import model_name
 

@@ -85,10 +85,7 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
 
     @property
     def chars(self) -> int:
-        chars = 0
-        for block in self.blocks:  # quicker than `sum` for the usual one block, and a history has millions
-            chars += block.chars
-        return chars
+        return sum([block.chars for block in self.blocks])
 
     @property
     def tokens(self) -> int:
@@ -103,11 +100,7 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
     @property
     def timed_seconds(self) -> float:
         """Thinking time, from the blocks that have times of their own."""
-        seconds = 0.0
-        for block in self.blocks:
-            if 0 < block.start < block.end:
-                seconds += block.end - block.start
-        return seconds
+        return sum([block.end - block.start for block in self.blocks if 0 < block.start < block.end])
 
     @property
     def ends_turn(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from otel_overthink.config.file import Config
-from otel_overthink.count.pings import Ping
+from otel_overthink.count.events import Ping
 from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.records import Session
 from tests.support.logs import PiLog

@@ -4,8 +4,8 @@ from typing import get_args
 import pytest
 from openai.types.shared import ReasoningEffort
 
-from otel_overthink.config.folders import default_config_file
-from otel_overthink.count.roles import Effort
+from otel_overthink.config.locations import default_config_file
+from otel_overthink.count.phases import Effort
 from otel_overthink.policy import PolicyError, UnsupportedError, load_policy
 from tools.generate import ROOT
 

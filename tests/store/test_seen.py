@@ -1,9 +1,9 @@
-from otel_overthink.store import seen
+from otel_overthink.store import sessions
 from tests.support.logs import PiLog
 
 
 def test_a_copy_is_recognised_whichever_table_has_its_key(home, collector, monkeypatch):
-    monkeypatch.setattr(seen, "MAX_RECENT_KEYS", 4)
+    monkeypatch.setattr(sessions, "MAX_RECENT_KEYS", 4)
     log = PiLog(home)
     for _ in range(10):
         log.reply(10)

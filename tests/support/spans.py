@@ -9,7 +9,7 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_overthink.count.spans import count_spans
-from otel_overthink.receive.request import read_request
+from otel_overthink.receive.spans import read_request
 from otel_overthink.receive.wire import from_json
 from otel_overthink.store.spans import StoredSpans
 from tests.support.logs import prose

@@ -5,17 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    add_tools,
-    count,
-    subagent_of,
-    table,
-    tables,
-    text,
-    when,
-)
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, table, tables, text, when
 from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json
 from otel_overthink.names import label
 from otel_overthink.records import Reply, Session, Turn, key_of
@@ -51,7 +42,7 @@ class Trajectory(DocumentReader):
         for step in trajectory["steps"]:
             yield {"session": session, "model": model, "step": step}
         for number, child in enumerate(tables(trajectory.get("subagent_trajectories"))):
-            yield from self._steps(child, subagent_of(session, child.get("trajectory_id") or str(number)))
+            yield from self._steps(child, fields.subagent_of(session, child.get("trajectory_id") or str(number)))
 
     def read(self, record: Json) -> Found:
         session, step = record["session"], record["step"]

@@ -5,18 +5,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    count,
-    error_cause,
-    session_of,
-    stop_of,
-    table,
-    tables,
-    text,
-    when,
-)
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, count, table, tables, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
@@ -45,7 +35,7 @@ class CopilotLog(LineReader):
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
-        return cls(session_of(NAME, path.parent.name or path.stem))
+        return cls(fields.session_of(NAME, path.parent.name or path.stem))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -54,7 +44,7 @@ class CopilotLog(LineReader):
     def read(self, record: Json) -> Found:
         kind, data, at = record.get("type"), table(record.get("data")), when(record.get("timestamp"))
         if kind == "session.start":
-            self.session = session_of(NAME, data["sessionId"], table(data.get("context")).get("cwd"))
+            self.session = fields.session_of(NAME, data["sessionId"], table(data.get("context")).get("cwd"))
             self.started, self.lanes = at, {}
         lane = self._lane(label(record.get("agentId")))
         if kind in ("session.start", "session.resume", "session.model_change"):
@@ -75,12 +65,16 @@ class CopilotLog(LineReader):
             yield Turn(lane.session, self._key(lane, record["id"]), at)
         elif kind == "session.error":
             failed = self._reply(lane, record["id"], at)
-            failed.stop, failed.error = "error", error_cause(data.get("message"), data.get("statusCode"))
+            failed.stop, failed.error = "error", fields.error_cause(data.get("message"), data.get("statusCode"))
             yield failed
 
     def _lane(self, agent_id: str) -> Lane:
         if agent_id not in self.lanes:
-            own = session_of(NAME, agent_id, self.session.folder, parent=self.session.id) if agent_id else self.session
+            own = (
+                fields.session_of(NAME, agent_id, self.session.folder, parent=self.session.id)
+                if agent_id
+                else self.session
+            )
             self.lanes[agent_id] = Lane(own, self.lanes[""].model if "" in self.lanes else "")
         return self.lanes[agent_id]
 
@@ -101,7 +95,7 @@ class CopilotLog(LineReader):
         reply.effort = label(usage.get("reasoningEffort")) or lane.effort
         reply.reported_tokens = count(usage.get("reasoningTokens"))
         reply.output_tokens = count(usage.get("outputTokens"))
-        reply.stop = stop_of(usage.get("finishReason"))
+        reply.stop = fields.stop_of(usage.get("finishReason"))
         return reply
 
     def _message(self, lane: Lane, record: Json, at: float) -> Reply:

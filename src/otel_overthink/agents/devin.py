@@ -4,18 +4,9 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 
+from otel_overthink.agents import fields
 from otel_overthink.agents.atif import Trajectory
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    add_tools,
-    count,
-    session_of,
-    stop_of,
-    table,
-    tables,
-    when,
-)
+from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, table, tables, when
 from otel_overthink.agents.reader import Agent, Found, Json, Place, TableReader, data_home, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import Reply, Turn, key_of
@@ -50,7 +41,7 @@ class DevinDatabase(TableReader):
         role, metadata = message["role"], table(message.get("metadata"))
         if role not in ("user", "assistant"):
             return
-        session = session_of(NAME, record["session_id"], record["working_directory"])
+        session = fields.session_of(NAME, record["session_id"], record["working_directory"])
         # Twin rows, chains stored again and forks all keep the message id.
         key = key_of(f"devin/{message.get('message_id') or metadata['request_id']}")
         at = when(metadata.get("created_at")) or when(record["created_at"])
@@ -62,7 +53,7 @@ class DevinDatabase(TableReader):
         model = label(metadata.get("generation_model") or record["model"])
         reply = Reply(session, key, model, at - count(metrics.get("total_time_ms")) / 1000, at)
         reply.output_tokens = count(metrics.get("output_tokens"))
-        reply.stop = stop_of(metadata.get("finish_reason"))
+        reply.stop = fields.stop_of(metadata.get("finish_reason"))
         thinking = message.get("thinking")
         add_thinking(reply, table(thinking).get("thinking", thinking), sealed=table(thinking).get("signature"))
         add_answer(reply, message.get("content"))

@@ -14,8 +14,8 @@ from msgspec.json import Decoder
 
 from otel_overthink.names import MAX_LABEL, label
 from otel_overthink.records import Block, Reply, Session, Stop
-from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import UnreadableError, open_regular
+from otel_overthink.tail.jsontext import read_document
 
 T = TypeVar("T")
 MAX_ODD_VALUES = 20
@@ -78,17 +78,15 @@ def count(value: object) -> int:
 
 def when(value: object) -> float:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
-    if type(value) is str:
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            return 0
     if type(value) is datetime:
         seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-    elif (type(value) is int or type(value) is float) and 0 < value < MAX_TIME * 1000:
-        seconds = value / 1000 if value > MAX_TIME else value
+    elif type(value) is int or type(value) is float:
+        seconds = value / 1000 if MAX_TIME < value < MAX_TIME * 1000 else value
     else:
-        return 0
+        try:
+            return when(datetime.fromisoformat(text(value)))
+        except ValueError:
+            return 0
     return seconds if 0 < seconds < MAX_TIME else 0
 
 

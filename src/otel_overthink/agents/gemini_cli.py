@@ -7,18 +7,8 @@ from typing import Self
 
 from msgspec import field
 
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    add_tools,
-    count,
-    error_cause,
-    session_of,
-    table,
-    tables,
-    text,
-    when,
-)
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, table, tables, text, when
 from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
@@ -50,7 +40,7 @@ class GeminiLog(LineReader):
         root = project.name if len(project.name) < _HASHED_NAME_LENGTH else ""
         with suppress(OSError, UnreadableError), open_regular(str(project / ".project_root")) as file:
             root = file.read(4096).decode(errors="replace").strip()
-        return cls(session_of(NAME, path.stem, root), label(path.parent.name))
+        return cls(fields.session_of(NAME, path.stem, root), label(path.parent.name))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -62,7 +52,7 @@ class GeminiLog(LineReader):
     def read(self, record: Json) -> Found:
         if "projectHash" in record:
             parent = self.folder_name if record.get("kind") == "subagent" else None
-            self.session = session_of(NAME, record["sessionId"], self.session.folder, parent=parent)
+            self.session = fields.session_of(NAME, record["sessionId"], self.session.folder, parent=parent)
             self.started = when(record.get("startTime"))
         elif "$set" in record:
             for message in tables(table(record["$set"]).get("messages")):
@@ -89,7 +79,7 @@ class GeminiLog(LineReader):
                 yield Turn(self.session, key, at)
         elif kind == "error":
             if "API Error" in words:
-                yield Reply(self.session, key, self.model, start, at, stop="error", error=error_cause(words))
+                yield Reply(self.session, key, self.model, start, at, stop="error", error=fields.error_cause(words))
         elif message.get("model") or message.get("tokens") or message.get("thoughts"):
             self.model, tokens = label(message.get("model")) or self.model, table(message.get("tokens"))
             reply = Reply(self.session, key, self.model, start, at)

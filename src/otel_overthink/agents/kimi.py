@@ -6,17 +6,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    count,
-    session_of,
-    stop_of,
-    subagent_of,
-    table,
-    text,
-    when,
-)
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, count, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
@@ -46,9 +37,9 @@ class _Wire(LineReader):
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
         folder = _session_folder(path)
-        session = session_of(NAME, folder.name if path.name == "wire.jsonl" and folder.name else path.stem)
+        session = fields.session_of(NAME, folder.name if path.name == "wire.jsonl" and folder.name else path.stem)
         if folder != path.parent and path.parent.name != "main":
-            session = subagent_of(session, path.parent.name)
+            session = fields.subagent_of(session, path.parent.name)
         # Kimi Code imports the older program's sessions, and then its own log is the main one.
         return cls(replace(session, fallback=cls is KimiCliLog))
 
@@ -117,7 +108,7 @@ class KimiCodeLog(_Wire):
                 reply.tools[key_of(f"{event['uuid']}")] = label(event.get("name"))
             else:
                 reply.output_tokens = count(table(event.get("usage")).get("output"))
-                reply.stop = stop_of(event.get("finishReason"))
+                reply.stop = fields.stop_of(event.get("finishReason"))
             yield reply
 
 

@@ -31,14 +31,14 @@ class OpenCodeDatabase(TableReader):
     name = NAME
     tables = frozenset({"session", "message", "part"})
 
-    # The newest rows read. A revert deletes rows and frees their rowids, so the cursor is the last that still stands.
+    # The newest rows read. A revert deletes rows and frees their rowids, so the cursor is the last that is still there.
     anchors: list[tuple[int, str]] = []
     unfinished: list[str] = []
 
     def fetch(self, db: sqlite3.Connection) -> tuple[list[Json], bool]:
         db.execute("BEGIN")
-        standing = "SELECT 1 FROM message WHERE rowid = ? AND id = ?"
-        while self.anchors and not db.execute(standing, self.anchors[-1]).fetchone():
+        present = "SELECT 1 FROM message WHERE rowid = ? AND id = ?"
+        while self.anchors and not db.execute(present, self.anchors[-1]).fetchone():
             self.anchors.pop()
         again = dict.fromkeys([*self.unfinished, *(message for _, message in self.anchors[-RECHECKED_ROWS:])])
         old = [row for message in again for row in db.execute(f"{_MESSAGES} WHERE m.id = ?", (message,))]

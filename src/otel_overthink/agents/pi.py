@@ -12,7 +12,17 @@ from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from otel_overthink.agents import fields
-from otel_overthink.agents.fields import STOP_BY_WORD, Count, Name, add_answer, session_of, table, tables, when
+from otel_overthink.agents.fields import (
+    MAX_TIME,
+    STOP_BY_WORD,
+    Count,
+    Name,
+    add_answer,
+    session_of,
+    table,
+    tables,
+    when,
+)
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Block, Reply, Session, Turn, key_of
@@ -105,9 +115,9 @@ class PiLog(LineReader):
     def read(self, record: Entry) -> Found:
         kind, message = record.type, record.message
         if kind == "message":
-            end, entry = when(record.timestamp), record.id
-            if not (message and message.role):
+            if message is None or not message.role:
                 raise ValueError("a message needs a role")
+            end, entry = when(record.timestamp), record.id
             if end < self.forked_at:
                 return ()
             if entry is None or 0 < end <= self.without_ids_until:
@@ -131,7 +141,10 @@ class PiLog(LineReader):
         if message.role == "toolResult":
             return () if message.tool_name in _BUILT_IN_TOOLS else self._subagents(session, message, f"{entry}/{end}")
         key = key_of(f"pi/{session.id}/{entry}") ^ int(end * 1000 + 0.5)  # an entry id has only 32 bits
-        start, usage = when(message.timestamp), message.usage
+        sent, usage = message.timestamp, message.usage
+        start = (
+            sent / 1000 if type(sent) is int and MAX_TIME < sent <= end * 1000 else when(sent)
+        )  # the first is quicker
         if message.role != "assistant":
             return (Turn(session, key, start or end),) if message.role == "user" and not session.parent_id else ()
         if type(parts := message.content) is not list:

@@ -4,18 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from otel_overthink.agents.fields import (
-    add_answer,
-    add_thinking,
-    count,
-    error_cause,
-    neighbour,
-    session_of,
-    subagent_of,
-    table,
-    text,
-    when,
-)
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, count, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import Reply, Session, Turn, key_of
@@ -46,9 +36,9 @@ class QwenLog(LineReader):
         kind, at = record.get("type"), when(record.get("timestamp"))
         if "forkedFrom" in record or kind not in ("user", "assistant", "system", "tool_result"):
             return
-        session = session_of(NAME, record["sessionId"], record.get("cwd"))
+        session = fields.session_of(NAME, record["sessionId"], record.get("cwd"))
         if record.get("agentId"):
-            session = subagent_of(session, record["agentId"])
+            session = fields.subagent_of(session, record["agentId"])
         key = key_of(f"qwen-code/{session.id}/{record['uuid']}")
         if kind == "system":
             yield from self._telemetry(session, key, table(table(record.get("systemPayload")).get("uiEvent")), at)
@@ -69,7 +59,10 @@ class QwenLog(LineReader):
             yield from self._discarded()
             call = Reply(session, key, label(event.get("model")), at - count(event.get("duration_ms")) / 1000, at)
             if name == "qwen-code.api_error":
-                call.stop, call.error = "error", error_cause(event.get("error_message"), event.get("status_code"))
+                call.stop, call.error = (
+                    "error",
+                    fields.error_cause(event.get("error_message"), event.get("status_code")),
+                )
                 yield call
             else:
                 call.reported_tokens = count(event.get("thoughts_token_count"))
@@ -84,7 +77,7 @@ class QwenLog(LineReader):
 
     def _reply(self, session: Session, key: int, record: Json, at: float) -> Reply:
         if session.parent_id and not self.model:
-            self.model = label(table(neighbour(Path(self.meta_file)).get("persistedCliFlags")).get("model"))
+            self.model = label(table(fields.neighbour(Path(self.meta_file)).get("persistedCliFlags")).get("model"))
         usage, parts = table(record.get("usageMetadata")), record["message"]["parts"]
         # A sub-agent's tool calls follow its thinking on lines of their own.
         if not (session.parent_id and self.reply_key and not usage and all("functionCall" in part for part in parts)):

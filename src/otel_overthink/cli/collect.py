@@ -1,22 +1,26 @@
-"""`run`, with the checks that come before it."""
+"""The commands that start the collector: `run`, and `demo` on invented sessions."""
 
 import logging
+import os
+import tempfile
+import threading
 import time
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from otel_overthink import demo as sessions
 from otel_overthink.collector import run as collector
 from otel_overthink.config.file import Config, load_config
-from otel_overthink.config.folders import default_state_dir
-from otel_overthink.count.pings import Ping
+from otel_overthink.config.locations import Address, default_state_dir
+from otel_overthink.count.events import Ping
 from otel_overthink.errors import UserError
 from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.records import Session
-from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
 from otel_overthink.sources.reading import explain
-from otel_overthink.sources.roots import roots_for
+from otel_overthink.sources.roots import UNKNOWN_FORMAT, detect, roots_for
 from otel_overthink.tail.files import UnreadableError
 
 log = logging.getLogger(__name__)
@@ -65,3 +69,26 @@ def _check(path: Path) -> None:
                 raise UserError(f"{path}: {UNKNOWN_FORMAT}")
     except (OSError, UnreadableError) as error:
         raise UserError(f"{path}: {explain(error)}") from None
+
+
+def demo(args: Namespace) -> None:
+    # Invented figures must reach no real backend or chat room, and a real collector may hold the usual port.
+    os.environ["OTEL_SDK_DISABLED"] = "true"
+    own = load_config(args.config, preset=args.preset)
+    listen = args.listen or Address("127.0.0.1", 0)
+    config = Config(own.rules, listen=listen, desktop=own.desktop and not args.no_desktop)
+    with tempfile.TemporaryDirectory(prefix="otel-overthink-demo-", ignore_cleanup_errors=True) as scratch:
+        logs = Path(scratch, "logs")
+        logs.mkdir()
+        sessions.write_history(logs)
+
+        def play() -> None:
+            log.info(
+                "open the address above; three invented sessions now run for %.0f s", sessions.LIVE_SECONDS / args.speed
+            )
+            with suppress(FileNotFoundError):  # stopped halfway
+                sessions.play(logs, args.speed)
+                log.info("the demo has played; the page stays up until Ctrl-C")
+
+        player = threading.Thread(target=play, name="demo", daemon=True)
+        collector.run(config, roots_for([logs], config), Path(scratch, "state"), on_ready=player.start)

@@ -1,14 +1,62 @@
 """Every command and flag."""
 
 import argparse
+import re
+import time
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from otel_overthink import __version__
-from otel_overthink.cli import values
+from otel_overthink.config.locations import Address
 
 Parser = argparse.ArgumentParser
 _WHEN = "an age such as 7d, or a date"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _moment(text: str) -> float:
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", text):
+        return time.time() - float(match[1]) * _SECONDS[match[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age (90m, 12h, 7d, 4w) or a date (2026-03-01)") from None
+
+
+def _address(text: str) -> Address:
+    try:
+        return Address.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _price(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a price such as 12 or 0.75")
+    return float(text)
+
+
+def _web_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s{}\"'`]+", text):
+        raise argparse.ArgumentTypeError("must be an http:// or https:// URL")
+    return text
+
+
+GROUP_KEYS = ("model", "effort", "agent", "project", "week")
+
+
+def _group_keys(text: str) -> list[str]:
+    keys = list(dict.fromkeys(key.strip() for key in text.split(",")))
+    if not set(keys) <= set(GROUP_KEYS):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(GROUP_KEYS)}, joined by commas")
+    return keys
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -50,7 +98,7 @@ def _state_dir(command: Parser) -> None:
 
 
 def _listen(command: Parser) -> None:
-    command.add_argument("--listen", type=values.address, metavar="HOST:PORT", help="default: 127.0.0.1:9464")
+    command.add_argument("--listen", type=_address, metavar="HOST:PORT", help="default: 127.0.0.1:9464")
 
 
 def _json(command: Parser) -> None:
@@ -69,8 +117,8 @@ def _selection(command: Parser) -> None:
     group.add_argument("--agent", action="append", default=[], metavar="NAME")
     group.add_argument("--model", action="append", default=[], metavar="GLOB", help="only this model's replies")
     group.add_argument("--project", action="append", default=[], metavar="GLOB", help="the folder's name or path")
-    group.add_argument("--since", type=values.moment, metavar="WHEN", help=_WHEN)
-    group.add_argument("--until", type=values.moment, metavar="WHEN", help=_WHEN)
+    group.add_argument("--since", type=_moment, metavar="WHEN", help=_WHEN)
+    group.add_argument("--until", type=_moment, metavar="WHEN", help=_WHEN)
 
 
 def _no_desktop(command: Parser) -> None:
@@ -90,14 +138,14 @@ def _run(command: Parser) -> None:
     command.add_argument(
         "--test-notify", action="store_true", help="send one test notification to each target, and exit"
     )
-    command.add_argument("--since", type=values.moment, metavar="WHEN", help=f"also send history as spans: {_WHEN}")
+    command.add_argument("--since", type=_moment, metavar="WHEN", help=f"also send history as spans: {_WHEN}")
 
 
 def _scan(command: Parser) -> None:
     _selection(command)
-    keys = ", ".join(values.GROUP_KEYS)
-    command.add_argument("--by", "--group-by", type=values.group_keys, default=["model"], metavar="KEY", help=keys)
-    command.add_argument("--top", type=values.positive, default=10, metavar="N", help="how many worst sessions")
+    keys = ", ".join(GROUP_KEYS)
+    command.add_argument("--by", "--group-by", type=_group_keys, default=["model"], metavar="KEY", help=keys)
+    command.add_argument("--top", type=_positive, default=10, metavar="N", help="how many worst sessions")
     formats = command.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print the groups as CSV")
@@ -107,7 +155,7 @@ def _scan(command: Parser) -> None:
 def _inspect(command: Parser) -> None:
     command.add_argument("session", metavar="SESSION", help="an id, a unique prefix of one, a log's path, or `last`")
     _history(command)
-    command.add_argument("--block", type=values.positive, metavar="N", help="print that block's text from the log")
+    command.add_argument("--block", type=_positive, metavar="N", help="print that block's text from the log")
     _json(command)
 
 
@@ -119,8 +167,8 @@ def _calibrate(command: Parser) -> None:
 
 def _savings(command: Parser) -> None:
     _selection(command)
-    command.add_argument("--budget", type=values.positive, action="append", metavar="N", help="try this token budget")
-    command.add_argument("--price", type=values.price, help="of a million tokens, for models with none in the config")
+    command.add_argument("--budget", type=_positive, action="append", metavar="N", help="try this token budget")
+    command.add_argument("--price", type=_price, help="of a million tokens, for models with none in the config")
     _json(command)
 
 
@@ -131,10 +179,10 @@ def _sources(command: Parser) -> None:
 
 def _stack(command: Parser) -> None:
     command.add_argument("folder", type=Path, metavar="DIR")
-    command.add_argument("--target", type=values.address, metavar="HOST:PORT", help="the collector to scrape")
-    command.add_argument("--alertmanager", type=values.address, metavar="HOST:PORT", help="default: 127.0.0.1:9093")
-    command.add_argument("--webhook", type=values.web_url, metavar="URL", help="where Alertmanager posts each alert")
-    command.add_argument("--grafana", type=values.web_url, metavar="URL", help="for the links in alerts")
+    command.add_argument("--target", type=_address, metavar="HOST:PORT", help="the collector to scrape")
+    command.add_argument("--alertmanager", type=_address, metavar="HOST:PORT", help="default: 127.0.0.1:9093")
+    command.add_argument("--webhook", type=_web_url, metavar="URL", help="where Alertmanager posts each alert")
+    command.add_argument("--grafana", type=_web_url, metavar="URL", help="for the links in alerts")
 
 
 def _status(command: Parser) -> None:
@@ -145,8 +193,8 @@ def _status(command: Parser) -> None:
 
 
 def _demo(command: Parser) -> None:
-    command.add_argument("--listen", type=values.address, metavar="HOST:PORT", help="default: a free port on loopback")
-    command.add_argument("--speed", type=values.positive, default=1, metavar="N", help="play N times as fast")
+    command.add_argument("--listen", type=_address, metavar="HOST:PORT", help="default: a free port on loopback")
+    command.add_argument("--speed", type=_positive, default=1, metavar="N", help="play N times as fast")
     _no_desktop(command)
 
 
@@ -168,7 +216,7 @@ def _service(command: Parser) -> None:
 
 _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and notify", _run),
-    "demo": ("demo:demo", "see the page and the notifications on invented sessions", _demo),
+    "demo": ("collect:demo", "see the page and the notifications on invented sessions", _demo),
     "status": ("status:status", "print one line for tmux or a status line", _status),
     "scan": ("reports:scan", "compare the models in your history", _scan),
     "inspect": ("reports:inspect", "show one session, request by request", _inspect),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from otel_overthink.agents import AGENTS
 from otel_overthink.config.file import Config, load_config
-from otel_overthink.config.folders import default_state_dir
+from otel_overthink.config.locations import default_state_dir
 from otel_overthink.count.comparison import group_sessions
 from otel_overthink.count.session import SessionState
 from otel_overthink.errors import UserError
@@ -85,7 +85,7 @@ def calibrate(args: Namespace) -> None:
 
 def savings(args: Namespace) -> None:
     from otel_overthink.report import savings as report
-    from otel_overthink.report.savings_tables import print_savings
+    from otel_overthink.report.savings import print_savings
 
     config = load_config(args.config)
     selection = _selection(args, config)

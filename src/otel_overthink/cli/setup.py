@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from otel_overthink.config.file import load_config
-from otel_overthink.config.folders import default_state_dir
+from otel_overthink.config.locations import default_state_dir
 from otel_overthink.errors import UserError
 from otel_overthink.install import pi
 from otel_overthink.install import service as services

@@ -7,7 +7,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from otel_overthink.config.file import load_config
-from otel_overthink.config.folders import ServerInfo, default_state_dir, read_server_info
+from otel_overthink.config.locations import ServerInfo, default_state_dir, read_server_info
 from otel_overthink.errors import UserError
 
 TIMEOUT_SECONDS = 2

@@ -10,16 +10,15 @@ from itertools import islice
 import msgspec
 
 from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, ReadAhead
-from otel_overthink.collector.commit import Slice, commit
 from otel_overthink.collector.health import SourceHealth
 from otel_overthink.collector.queue import ReadingQueue
 from otel_overthink.names import label
-from otel_overthink.records import Skipped
-from otel_overthink.sources.detect import detect
+from otel_overthink.records import Record, Skipped
 from otel_overthink.sources.reading import Checkpoint, Reading, explain
-from otel_overthink.sources.roots import Root
+from otel_overthink.sources.roots import Root, detect
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
-from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints
+from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints, save_checkpoint
+from otel_overthink.store.database import Db, StoreError
 from otel_overthink.store.writer import Writer
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
@@ -168,9 +167,41 @@ class Follower:
         return batch
 
     def _commit(self, batches: list[tuple[str, Batch]], now: float) -> None:
-        slices = [
-            Slice(path, batch, self._watched_since[self.tree.files[path][0]] if self.catching_up else None)
+        """Saves what was read together with how far it was read."""
+        parts = [
+            (batch.records, self._watched_since[self.tree.files[path][0]] if self.catching_up else None)
             for path, batch in batches
         ]
-        commit(self._writer, now, slices, self._vanished)
+        try:
+            with self._writer.counting(now, bulk=self.catching_up) as (engine, db):
+                for records, before in parts:
+                    engine.add(records, history_before=before)
+                self._save_checkpoints(db, batches)
+        except StoreError:
+            raise
+        except Exception as error:  # one record must never stop the counting, now or at each restart
+            log.warning("skipped a record that raised %s; please report this", type(error).__name__)
+            # If a kill comes between these transactions, the records are read again and recognised.
+            for records, before in parts:
+                self._count_around_faults(records, before, now)
+            with self._writer.store.write() as db:
+                self._save_checkpoints(db, batches)
         self._vanished = []
+
+    def _save_checkpoints(self, db: Db, batches: list[tuple[str, Batch]]) -> None:
+        forget_checkpoints(db, self._vanished)
+        for path, batch in batches:
+            save_checkpoint(db, path, msgspec.msgpack.encode(batch.checkpoint))
+
+    def _count_around_faults(self, records: list[Record], before: float | None, now: float) -> None:
+        try:
+            with self._writer.counting(now) as (engine, _):
+                engine.add(records, history_before=before)
+        except StoreError:
+            raise
+        except Exception:
+            if half := len(records) // 2:
+                self._count_around_faults(records[:half], before, now)
+                self._count_around_faults(records[half:], before, now)
+            elif records and not isinstance(faulty := records[0], Skipped):
+                self._count_around_faults([Skipped(faulty.session.agent, faulty.key, "unexpected")], before, now)

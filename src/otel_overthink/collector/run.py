@@ -7,13 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from otel_overthink.collector.collector import Collector
-from otel_overthink.collector.loop import Loop
+from otel_overthink.collector.collector import Collector, Loop
 from otel_overthink.config.file import Config
 from otel_overthink.errors import UserError
 from otel_overthink.export.notify.notifier import Notifier
-from otel_overthink.export.notify.targets import targets_for
-from otel_overthink.export.notify.terminal import Terminal
+from otel_overthink.export.notify.targets import Terminal, targets_for
 from otel_overthink.export.otlp.endpoint import Endpoint, endpoint_for
 from otel_overthink.sources.roots import Root
 from otel_overthink.sources.workers import collect_garbage_rarely

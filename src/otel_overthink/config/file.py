@@ -11,11 +11,9 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from otel_overthink.config.address import Address
-from otel_overthink.config.folders import default_config_file
-from otel_overthink.count.options import Options
-from otel_overthink.count.phases import PHASES
-from otel_overthink.count.roles import PLANNING_TOOLS, Effort, Role
+from otel_overthink.config.locations import Address, default_config_file
+from otel_overthink.count.engine import Options
+from otel_overthink.count.phases import PHASES, PLANNING_TOOLS, Effort, Role
 from otel_overthink.count.rules import DEFAULT_RULES, PRESETS, STEPS, Rule
 from otel_overthink.errors import UserError
 from otel_overthink.names import aliased_model, model_name

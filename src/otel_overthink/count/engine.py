@@ -3,12 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import islice
 
-from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded
-from otel_overthink.count.options import Options
-from otel_overthink.count.pings import in_trouble, step_up
-from otel_overthink.count.rules import rules_at
+from msgspec import Struct, field
+
+from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded, in_trouble, step_up
+from otel_overthink.count.phases import PLANNING_TOOLS, Role
+from otel_overthink.count.rules import DEFAULT_RULES, Rules, rules_at
 from otel_overthink.count.session import ModelState, SessionState
 from otel_overthink.count.turns import QUIET_SECONDS, TurnState
 from otel_overthink.records import NO_SESSION, Record, Reply, Session, Skipped, Turn, key_of, session_key
@@ -17,6 +19,27 @@ CLOCK_SKEW_SECONDS = 300
 PAGE_REPLIES = 2_000
 _TURN_BITS = (1 << 44) - 1
 KeptReply = tuple[int, int, Reply]  # after the keys of its session and its turn
+
+
+class Options(Struct, frozen=True):
+    """The part of the config that says how to judge."""
+
+    rules: Rules = field(default_factory=DEFAULT_RULES.copy)
+    active_minutes: float = 30
+    silent_projects: tuple[str, ...] = ()
+    silent_models: tuple[str, ...] = ()
+    planning_tools: frozenset[str] = frozenset(PLANNING_TOOLS)
+    roles: dict[str, Role] = {}
+    prices: dict[str, float] = {}
+
+    @property
+    def active_seconds(self) -> float:
+        return self.active_minutes * 60
+
+    def never_pings(self, session: Session, model: str) -> bool:
+        return any(fnmatchcase(model, pattern) for pattern in self.silent_models) or any(
+            fnmatchcase(name, pattern) for pattern in self.silent_projects for name in (session.project, session.folder)
+        )
 
 
 class Saved:
@@ -69,8 +92,11 @@ class Engine:
         self._trouble: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         self._events: list[Event] = []
 
-    def add(self, records: Sequence[Record], *, history_before: float | None = None) -> None:
-        """Takes a log's records in order. In a catch-up, pass the time at which its folder was first watched."""
+    def add(self, records: Sequence[Record], *, history_before: float | None = None, whole: bool = False) -> None:
+        """Takes a log's records in order. In a catch-up, pass the time at which its folder was first watched.
+
+        Pass `whole` if no later record can add to these replies.
+        """
         live_from, live_until = self.now - self.options.active_seconds, math.inf
         if history_before is not None:
             live_from, live_until = max(live_from, history_before), self.now + CLOCK_SKEW_SECONDS
@@ -111,8 +137,9 @@ class Engine:
                 keys[key] = self.keep(record, state.turn, turn, live)
             else:
                 (state.models.get(record.model) or state.model_named(record.model)[1]).add(record)
-                keys[key] = self._last_reply = self._last_reply + 1
-                self.replies[self._last_reply] = (owner, 0, record)
+                keys[key] = None if whole else key
+                if not whole:
+                    self.replies[key] = (owner, 0, record)
 
     def streaming(self, session: Session, model_name: str, chars: int, since: float) -> ModelState:
         """A block is being written now. `since` is 0 once it has ended."""

@@ -1,6 +1,7 @@
-"""Sorts a turn's replies into plan, execute and summary."""
+"""Sorts a turn's replies into plan, execute and summary, and says what each role may think in them."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,6 +10,16 @@ from otel_overthink.records import Reply
 PHASES = ("plan", "execute", "summary")
 NO_PHASE = "unknown"  # a token total for a whole turn
 MAX_UNDECIDED = 1_000
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+BREACHES = {
+    "thought_when_off": "thought although its thinking is off",
+    "over_budget": "thought past its token budget",
+    "wrong_phase": "thought in a phase that may not think",
+}
+# Providers stop a few tokens short of a budget.
+AT_BUDGET = 0.98
+_TODO_TOOLS = ("settodolist", "todo_write", "todowrite", "write_todos")
+PLANNING_TOOLS = ("plan", "create_plan", "update_plan", "exitplanmode", "exit_plan_mode", "taskcreate", *_TODO_TOOLS)
 
 
 class Usage(Struct, array_like=True, gc=False):
@@ -45,42 +56,79 @@ class PhaseTracker(Struct, omit_defaults=True):
 
     def sort(self, replies: Iterable[Reply], planning_tools: frozenset[str], *, last: bool) -> Phased:
         """Pass `last` with the turn's last replies."""
-        phased = [one for reply in replies for one in self._add(reply, planning_tools)]
-        return phased + self._close() if last else phased
+        phased: Phased = []
+        for reply in replies:
+            usage = _usage_of(reply)
+            if reply.totals_replies:
+                phased.append((NO_PHASE, usage))
+            elif usage.tokens or reply.stop != "error":
+                self._add(reply, usage, planning_tools, phased)
+        if last:
+            self._close(phased)
+        return phased
 
-    def _add(self, reply: Reply, planning_tools: frozenset[str]) -> Phased:
-        usage = _usage_of(reply)
-        if reply.totals_replies:
-            return [(NO_PHASE, usage)]
-        if reply.stop == "error" and not usage.tokens:
-            return []
-        phased = self._place(self.maybe_summary) if self.maybe_summary else []
-        self.maybe_summary = None
+    def _add(self, reply: Reply, usage: Usage, planning_tools: frozenset[str], phased: Phased) -> None:
+        if self.maybe_summary:
+            self._place(self.maybe_summary, phased)
+            self.maybe_summary = None
         plans = not (self.planned or planning_tools.isdisjoint(map(str.lower, reply.tools.values())))
         if plans:
             phased += [("plan", earlier) for earlier in self.undecided]
-            self.undecided, self.planned, self.begun = [], True, True
+            self.undecided, self.planned = [], True
         if reply.phase or plans:
             self.begun = True
             phased.append((reply.phase or "plan", usage))
         elif reply.tools:
-            phased += self._place(usage)
+            self._place(usage, phased)
         else:
             self.maybe_summary = usage
-        return phased + self._close() if not reply.tools and reply.ends_turn else phased
+        if not reply.tools and reply.ends_turn:
+            self._close(phased)
 
-    def _close(self) -> Phased:
-        phased = [("execute", usage) for usage in self.undecided]
-        if self.maybe_summary:
-            phased.append(("summary", self.maybe_summary))
+    def _close(self, phased: Phased) -> None:
+        phased += [("execute", usage) for usage in self.undecided]
+        phased += [("summary", self.maybe_summary)] if self.maybe_summary else []
         self.begun, self.planned, self.undecided, self.maybe_summary = False, False, [], None
-        return phased
 
-    def _place(self, usage: Usage) -> Phased:
-        if not self.begun:
+    def _place(self, usage: Usage, phased: Phased) -> None:
+        if self.planned or not self.begun:
+            phased.append(("execute" if self.begun else "plan", usage))
             self.begun = True
-            return [("plan", usage)]
-        if self.planned:
-            return [("execute", usage)]
-        self.undecided.append(usage)
-        return [("execute", self.undecided.pop(0))] if len(self.undecided) > MAX_UNDECIDED else []
+        else:
+            self.undecided.append(usage)
+            if len(self.undecided) > MAX_UNDECIDED:
+                phased.append(("execute", self.undecided.pop(0)))
+
+
+class Role(Struct, frozen=True):
+    """The policy for one agent of an application."""
+
+    thinking: bool = True
+    budget: int | None = None
+    phases: tuple[str, ...] = PHASES
+    effort: Effort | None = None  # what to ask of an API that has no token budget
+
+    def may_think(self, phase: str) -> bool:
+        return self.thinking and (phase in self.phases or phase not in PHASES)
+
+    def excess(self, phase: str, tokens: int) -> int:
+        """The tokens of a reply that the policy would have cut."""
+        if not self.may_think(phase):
+            return tokens
+        return max(tokens - self.budget, 0) if self.budget and phase != NO_PHASE else 0
+
+    def verdicts(self, replies: list[Reply], phased: Phased) -> list[str]:
+        """A kind of breach, or `at_budget`, for each reply that earns one."""
+        wrong = sum(self.thinking and usage.tokens > 0 and not self.may_think(phase) for phase, usage in phased)
+        return [*filter(None, map(self._verdict, replies)), *["wrong_phase"] * wrong]
+
+    def _verdict(self, reply: Reply) -> str | None:
+        if not self.thinking:
+            return "thought_when_off" if reply.blocks or reply.tokens else None
+        if self.budget is None or reply.totals_replies:
+            return None
+        # The provider enforces a budget in its own tokens, so its count beats an estimate from chars.
+        tokens = reply.reported_tokens or reply.tokens
+        if tokens > self.budget:
+            return "over_budget"
+        return "at_budget" if tokens >= self.budget * AT_BUDGET else None

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from otel_overthink.count.pings import Ping
+from otel_overthink.count.events import Ping
 from otel_overthink.count.rules import WINDOW_REPLIES, Figures, Level, Rules, level_of
 from otel_overthink.count.tally import Tally
 from otel_overthink.count.trouble import TroubleWatch

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from otel_overthink import metrics
 from otel_overthink.count.engine import Engine
 from otel_overthink.count.events import Event, RepliesEnded, TroubleFound
-from otel_overthink.count.roles import Role
+from otel_overthink.count.phases import Phased, Role
 from otel_overthink.count.session import ModelState, SessionState
 from otel_overthink.count.tally import Tally
 from otel_overthink.metrics import Labels, Metric
@@ -26,20 +26,41 @@ class Totals:
 
     def add_work(self, engine: Engine, events: list[Event]) -> None:
         for key in engine.changed:
-            self.add_session(engine.sessions[key], engine.saved.session(key))
+            self._add_session(engine.sessions[key], engine.saved.session(key))
         for labels, number in engine.skipped.items():
             self.sums[metrics.SKIPPED, labels] += number
+        phases = defaultdict[tuple[str, str], Phased](list)
         for event in events:
             if type(event) is RepliesEnded:
-                self._add_phases(event, engine)
+                if event.phased:
+                    phases[event.turn.agent, event.turn.role] += event.phased
+                if role := engine.options.roles.get(event.turn.role):
+                    self._add_breaches(role, event, engine)
             elif type(event) is TroubleFound:
-                labels_of_model = self.model_labels(event.ping.session.agent, event.ping.model)
-                self.sums[metrics.TROUBLE, (*labels_of_model, event.ping.kind, event.cause)] += 1
+                agent, model = event.ping.session.agent, event.ping.model
+                self.sums[
+                    metrics.TROUBLE, (agent, self._bounded("model", agent, model), event.ping.kind, event.cause)
+                ] += 1
+        for (agent, name), phased in phases.items():
+            self._add_phases(
+                agent, name if name in engine.options.roles else self._bounded("role", agent, name), phased
+            )
 
-    def add_session(self, state: SessionState, before: SessionState | None) -> None:
+    def _add_phases(self, agent: str, role: str, phased: Phased) -> None:
+        groups = defaultdict(list)
+        for phase, usage in phased:
+            groups[phase, usage.model].append(usage)
+        for (phase, model), usages in groups.items():
+            labels = (agent, role, phase, self._bounded("model", agent, model))
+            self.sums[metrics.PHASE_REPLIES, labels] += len(usages)
+            self.sums[metrics.PHASE_TOKENS, labels] += sum(usage.tokens for usage in usages)
+            self.sums[metrics.PHASE_SECONDS, labels] += sum(usage.seconds for usage in usages)
+
+    def _add_session(self, state: SessionState, before: SessionState | None) -> None:
+        agent = state.session.agent
         for name, model in state.models.items():
             earlier = (before and before.models.get(name)) or ModelState()
-            labels, old, new = self.model_labels(state.session.agent, name), earlier.tally, model.tally
+            labels, old, new = (agent, self._bounded("model", agent, name)), earlier.tally, model.tally
             for figure, metric in metrics.TOTALS.items():
                 self.sums[metric, labels] += max(getattr(new, figure) - getattr(old, figure), 0)
             if new.blocks:
@@ -58,29 +79,11 @@ class Totals:
             for bucket, blocks in buckets.items():
                 self.sums[metrics.BLOCK_CHARS, (*labels, str(bucket))] += blocks
 
-    def model_labels(self, agent: str, model: str) -> tuple[str, str]:
-        return agent, self._bounded("model", agent, model)
-
     def _bounded(self, kind: str, agent: str, value: str) -> str:
         known = self.labels.setdefault(f"{kind}s of {agent}", [])
         if value not in known and len(known) < MAX_VALUES[kind]:
             known.append(value)
         return value if value in known else OVERFLOW
-
-    def _add_phases(self, event: RepliesEnded, engine: Engine) -> None:
-        turn, sums = event.turn, defaultdict[tuple[str, str], list[float]](lambda: [0, 0, 0])
-        for phase, usage in event.phased:
-            found = sums[phase, usage.model]
-            found[0] += 1
-            found[1] += usage.tokens
-            found[2] += usage.seconds
-        if role := engine.options.roles.get(turn.role):
-            self._add_breaches(role, event, engine)
-        for (phase, model), figures in sums.items():
-            name = turn.role if role else self._bounded("role", turn.agent, turn.role)
-            labels = (turn.agent, name, phase, self._bounded("model", turn.agent, model))
-            for metric, figure in zip(metrics.PHASE_TOTALS, figures, strict=True):
-                self.sums[metric, labels] += figure
 
     def _add_breaches(self, role: Role, event: RepliesEnded, engine: Engine) -> None:
         turn = event.turn

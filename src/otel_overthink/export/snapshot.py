@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 from otel_overthink import __version__, metrics
 from otel_overthink.config.file import Config
-from otel_overthink.count.roles import BREACHES
+from otel_overthink.count.phases import BREACHES
 from otel_overthink.count.rules import Level
 from otel_overthink.count.session import SessionState
 from otel_overthink.metrics import CATALOGUE, Labels, Metric

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from otel_overthink import APP
 from otel_overthink.agents.pi import agent_folder
-from otel_overthink.config.folders import SERVER_FILE, write_private
+from otel_overthink.config.locations import SERVER_FILE, write_private
 from otel_overthink.errors import UserError
 
 _MARK = b"// Written by `otel-overthink install pi`"

@@ -7,22 +7,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from otel_overthink import APP
 from otel_overthink.agents import AGENTS
 from otel_overthink.agents.reader import folder_from
-from otel_overthink.config.folders import write_private
+from otel_overthink.config.locations import write_private
 from otel_overthink.errors import UserError
-
-
-class Manager(Protocol):
-    file: Path
-    see_output: str
-
-    def describe(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes: ...
-    def start(self) -> None: ...
-    def stop(self) -> None: ...
 
 
 class Systemd:
@@ -82,13 +72,13 @@ class Launchd:
         _run("launchctl", "bootout", f"gui/{os.getuid()}", str(self.file))
 
 
-def manager() -> Manager:
+def manager() -> Systemd | Launchd:
     if sys.platform == "win32":
         raise UserError("there is no service for Windows; have Task Scheduler run `otel-overthink` at logon")
     return Launchd() if sys.platform == "darwin" else Systemd()
 
 
-def write(service: Manager, arguments: Sequence[str]) -> None:
+def write(service: Systemd | Launchd, arguments: Sequence[str]) -> None:
     """The file is private, since OTLP headers and notify URLs can hold secrets."""
     command = [sys.executable, "-m", "otel_overthink", "run", *arguments]
     environment = {name: value for name, value in sorted(os.environ.items()) if _matters(name)}

@@ -1,23 +1,37 @@
 """`inspect`: one session, request by request."""
 
 import heapq
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from otel_overthink.count.engine import Engine
+from otel_overthink.count.engine import Engine, Options
 from otel_overthink.count.events import LevelRaised, TroubleFound
-from otel_overthink.count.options import Options
 from otel_overthink.count.repetition import examine
 from otel_overthink.count.rules import Rules, rules_at
 from otel_overthink.count.session import SessionState
 from otel_overthink.count.turns import Request, request_figures
 from otel_overthink.records import Block
-from otel_overthink.report.cues import cue_density
 from otel_overthink.report.sessions import session_json
 
 Json = dict[str, Any]
 LARGEST_BLOCKS = 5
 LARGE_BLOCK_CHARS = 2_000
+# After the Explorer and Late Landing patterns of the TRACE paper, which itself needs a model to label them.
+_CUES = {
+    "exploring": (
+        "alternatively|another (?:way|approach|option|possibility|idea)|what if|on the other hand|or maybe|or perhaps",
+        "或者|另一种|另一个(?:方法|思路|方案)|换个|还有一种",
+    ),
+    "checking": (
+        "wait|hold on|let me (?:verify|re-?check|check again|confirm|reconsider)|double[- ]check|looking again",
+        "再确认|再检查|再看看|重新检查|验证一下|等等",
+    ),
+}
+_PATTERNS = {
+    name: re.compile(rf"\b(?:{spaced})\b|{unspaced}", re.IGNORECASE | re.ASCII)
+    for name, (spaced, unspaced) in _CUES.items()
+}
 
 
 def block_text(requests: Sequence[Request], number: int) -> str | None:
@@ -65,7 +79,7 @@ def _about(block: Block) -> Json:
     return {
         "seconds": round(block.end - block.start, 3) if 0 < block.start <= block.end else None,
         "repeats": block.repeats,
-        "hints": cue_density(block.text) if len(block.text) >= LARGE_BLOCK_CHARS else None,
+        "hints": _cue_density(block.text) if len(block.text) >= LARGE_BLOCK_CHARS else None,
     }
 
 
@@ -74,3 +88,8 @@ def _shape(state: SessionState, rules: Rules) -> str | None:
     shapes, level = {shape for shape in ("deep", "wide") if getattr(state.tally, shape)}, state.level(rules)[0]
     shapes = shapes or {rule.shape for model in state.models.values() for rule in rules_at(rules, model.figures, level)}
     return " and ".join(sorted(shapes)) or None
+
+
+def _cue_density(text: str) -> dict[str, float]:
+    """For each 1,000 characters."""
+    return {name: round(len(pattern.findall(text)) * 1000 / len(text), 2) for name, pattern in _PATTERNS.items()}

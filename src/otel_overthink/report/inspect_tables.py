@@ -10,16 +10,7 @@ from otel_overthink.count.rules import ADVICE, Rule, Rules
 from otel_overthink.count.trouble import TROUBLES
 from otel_overthink.report import terminal
 from otel_overthink.report.inspect import Json
-from otel_overthink.report.terminal import (
-    duration,
-    heading,
-    level_cell,
-    note,
-    number,
-    percent,
-    print_facts,
-    print_table,
-)
+from otel_overthink.report.terminal import duration, heading, note, number, percent, print_facts, print_table
 
 _SHAPES = {
     "deep": "deep: too much in one go",
@@ -39,7 +30,7 @@ def print_details(details: Json, rules: Rules) -> None:
         ("project", details["project"]),
         ("models", ", ".join(details["models"]) + (f" (effort {details['effort']})" if details["effort"] else "")),
         ("started", time.strftime("%Y-%m-%d %H:%M", time.localtime(details["start"]))),
-        ("level", level_cell(details["level"]) + (f", reached by {culprit}" if culprit else "")),
+        ("level", terminal.level_cell(details["level"]) + (f", reached by {culprit}" if culprit else "")),
         ("incident", "yes" if details["incident"] else None),
         ("shape", _SHAPES[details["shape"]]),
         ("thinking", _thinking(details)),
@@ -73,9 +64,11 @@ def _thinking(details: Json) -> str:
 
 
 def _tool_calls(details: Json) -> str:
-    share = details["thinking_before_tool_calls"]
+    fraction = details["thinking_before_tool_calls"]
     return (
-        "none" if share is None else f"{details['tool_calls']:,}, of which {percent(share)} were preceded by thinking"
+        "none"
+        if fraction is None
+        else f"{details['tool_calls']:,}, of which {percent(fraction)} were preceded by thinking"
     )
 
 

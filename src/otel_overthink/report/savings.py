@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from otel_overthink.count.events import Event, RepliesEnded
-from otel_overthink.count.phases import NO_PHASE, PHASES
-from otel_overthink.count.roles import Role
+from otel_overthink.count.phases import NO_PHASE, PHASES, Role
+from otel_overthink.report.terminal import console, duration, heading, note, number, percent, print_table
 
 Json = dict[str, Any]
 DEFAULT_BUDGETS = (512, 2_048, 8_192)
@@ -14,6 +14,7 @@ CAVEAT = (
     "This is an upper bound, and it does not measure answer quality: "
     "a model that thinks less may answer worse, or need more replies."
 )
+MAX_NAMED_MODELS = 5
 
 
 class Scenario(NamedTuple):
@@ -90,3 +91,33 @@ def savings(
         "unpriced_models": sorted(unpriced),
         "note": CAVEAT,
     }
+
+
+def print_savings(result: Json) -> None:
+    out, spent = console(), result["spent"]
+    if not spent["tokens"]:
+        out.print("No thinking was found. `sources` shows where it looks, and --store replays received spans.")
+        return
+    heading(out, f"Thinking in {result['sessions']:,} session{'s' * (result['sessions'] > 1)}", first=True)
+    rows = [*spent["rows"], spent | {"role": "all", "phase": ""}]
+    print_table(
+        out,
+        ["role", "phase", "replies", "tokens", "time", "money"],
+        [[row["role"], row["phase"], number(row["replies"]), *_amounts(row)] for row in rows],
+        names=2,
+    )
+    heading(out, "What would have been saved")
+    saved = []
+    for scenario in result["scenarios"]:
+        parts = [row | {"name": f"  {row['role']}, {row['phase']}"} for row in scenario["rows"] if row["tokens"]]
+        saved += [[row["name"], percent(row["share"]), *_amounts(row)] for row in (scenario, *parts)]
+    print_table(out, ["with", "share", "tokens", "time", "money"], saved)
+    out.print(f"\n{result['note']}")
+    if unpriced := result["unpriced_models"]:
+        names = ", ".join(unpriced[:MAX_NAMED_MODELS]) + " and others" * (len(unpriced) > MAX_NAMED_MODELS)
+        note(out, f"Money leaves out {names}: set policy.prices in the config, or pass --price.")
+
+
+def _amounts(row: Json) -> list[str]:
+    money = "-" if row["money"] is None else f"{row['money']:,.{4 if row['money'] < 1 else 2}f}"
+    return [number(row["tokens"]), duration(row["seconds"]), money]

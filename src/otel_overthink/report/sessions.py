@@ -3,7 +3,6 @@
 import logging
 import math
 import sys
-import time
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,7 +15,7 @@ from otel_overthink.errors import UserError
 from otel_overthink.names import label
 from otel_overthink.sources.history import Fold, Result, count_logs, find_logs
 from otel_overthink.sources.roots import roots_for
-from otel_overthink.sources.workers import collect_garbage_rarely
+from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, collect_garbage_rarely
 
 log = logging.getLogger(__name__)
 MAX_WARNINGS = 10
@@ -27,11 +26,16 @@ def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None
     """Progress and warnings go to stderr."""
     collect_garbage_rarely()
     logs, problems = find_logs(roots_for(paths, config), must_exist=bool(paths))
-    progress = _Progress(sum(found.size for found in logs))
-    try:
-        results = count_logs(logs, config, fold, progress.advance)
-    finally:
-        progress.clear()
+    total, done = max(sum(found.size for found in logs), 1), 0
+    shows_progress = total > WORTH_WORKERS_BYTES and sys.stderr.isatty()
+
+    def progress(size: int) -> None:
+        nonlocal done
+        if shows_progress:
+            line = f"reading {total / 1e6:,.0f} MB of logs: {(done := done + size) / total:.0%}"
+            print(f"\r{line if done < total else '':40}\r", end="", file=sys.stderr, flush=True)
+
+    results = count_logs(logs, config, fold, progress)
     problems += sorted(problem for result in results for problem in result.problems)
     if len(paths) == len(logs) == 1 and problems and not results[0].sessions:
         raise UserError(problems[0])
@@ -109,23 +113,3 @@ def session_json(state: SessionState, rules: Rules) -> dict[str, Any]:
         "end": round(state.end, 3),
         "level_model": level_model,
     }
-
-
-class _Progress:
-    """One line that rewrites itself, and only on a terminal and for long work."""
-
-    def __init__(self, total: int) -> None:
-        self._total, self._done, self._width = max(total, 1), 0, 0
-        self._next = time.monotonic() + 0.3
-
-    def advance(self, size: int) -> None:
-        self._done += size
-        if time.monotonic() > self._next and sys.stderr.isatty():
-            self._next = time.monotonic() + 0.1
-            line = f"reading {self._total / 1e6:,.0f} MB of logs: {self._done / self._total:.0%}"
-            self._width = len(line)
-            print(f"\r{line}", end="", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._width:
-            print(f"\r{' ' * self._width}\r", end="", file=sys.stderr, flush=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from otel_overthink.count.engine import Options
 from otel_overthink.count.events import RepliesEnded
-from otel_overthink.count.options import Options
 from otel_overthink.count.phases import PhaseTracker
 from otel_overthink.count.rules import Level
 from otel_overthink.count.session import SessionState

@@ -54,8 +54,8 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if value < 1e6 else f"{value / 1e6:,.1f}M"
 
 
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{fraction:.0%}"
 
 
 def duration(seconds: float) -> str:

@@ -12,15 +12,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
+from otel_overthink.agents import READERS
 from otel_overthink.config.file import Config
 from otel_overthink.count.engine import Engine
 from otel_overthink.count.events import Event, RepliesEnded
 from otel_overthink.count.session import SessionState
 from otel_overthink.count.turns import Request
 from otel_overthink.errors import UserError
-from otel_overthink.sources.detect import UNKNOWN_FORMAT, detect
 from otel_overthink.sources.reading import Checkpoint, Reading, explain
-from otel_overthink.sources.roots import Root, reading_order
+from otel_overthink.sources.roots import UNKNOWN_FORMAT, Root, detect, reading_order
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, start_workers, stop_workers, usable_cores
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
@@ -157,7 +157,7 @@ def _events(logs: list[Log], config: Config, engine: Engine, problems: list[str]
     for log in sorted(logs, key=lambda log: reading_order(log.path, log.reader)) if len(logs) > 1 else logs:
         reading = Reading(log.path, Checkpoint(log.reader), config.aliases, quick=not engine.detail)
         for records in reading:
-            engine.add(records)
+            engine.add(records, whole=READERS[log.reader].whole_replies)
             yield from engine.release(keep)
         found = [f"skipped {n} {why.replace('_', ' ')} record{'s' * (n > 1)}" for (_, why), n in engine.skipped.items()]
         found += [

@@ -19,9 +19,8 @@ from otel_overthink.names import aliased_model, label
 from otel_overthink.records import Record, Reply, Skipped, SkipReason, key_of
 from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_chunks
 from otel_overthink.tail.database import open_database
-from otel_overthink.tail.document import read_document
 from otel_overthink.tail.files import Stamp, UnreadableError, open_regular, stamp_of
-from otel_overthink.tail.jsontext import is_whole_record, records_in
+from otel_overthink.tail.jsontext import is_whole_record, read_document, records_in
 
 # What a reader raises when a record has a shape that it does not expect.
 SHAPE_ERRORS = (
@@ -196,8 +195,11 @@ class Reading:
     def _read(self, record: Any, source: bytes | Json) -> Sequence[Record]:
         reader = self._reader
         try:
-            found = tuple(reader.read(record))
-            if not found and isinstance(reader, LineReader) and not reader.expects(record):
+            if (
+                not (found := tuple(reader.read(record)))
+                and isinstance(reader, LineReader)
+                and not reader.expects(record)
+            ):
                 self._strange += 1
         except SHAPE_ERRORS:
             return self._skipped(source, "unexpected")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_overthink import metrics
-from otel_overthink.count.roles import BREACHES
+from otel_overthink.count.phases import BREACHES
 from otel_overthink.count.rules import ADVICE, QUIET_HINT, STEPS, Level, Rule, Rules
 from otel_overthink.count.trouble import TROUBLES
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from otel_overthink import APP
-from otel_overthink.config.address import Address
+from otel_overthink.config.locations import Address
 from otel_overthink.count.rules import Rules
 from otel_overthink.errors import UserError
 from otel_overthink.stack import alerts

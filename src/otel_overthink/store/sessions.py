@@ -1,20 +1,23 @@
-"""Saves and loads sessions, turns and replies. A new field needs a default, and a renamed one a migration."""
+"""Saves and loads sessions, turns, replies and the key of every record ever counted."""
 
 from collections.abc import Iterator, Sequence
 
 import msgspec
+import orjson
 
 from otel_overthink.count.engine import KeptReply, Saved
 from otel_overthink.count.session import SessionState
 from otel_overthink.count.turns import Request, TurnState
 from otel_overthink.records import Record, Reply
-from otel_overthink.store import seen
-from otel_overthink.store.database import Db
+from otel_overthink.store.database import Db, get_meta, insert_rows, set_meta
 
 encode = msgspec.msgpack.Encoder().encode
 decode_session = msgspec.msgpack.Decoder(SessionState).decode
 decode_turn = msgspec.msgpack.Decoder(TurnState).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
+MAX_RECENT_KEYS = 120_000
+_FIND = "SELECT found.key, reply FROM json_each(?1) AS wanted CROSS JOIN {} AS found ON found.key = wanted.value"
+_FIND_IN_BOTH = f"{_FIND.format('seen')} UNION ALL {_FIND.format('seen_recently')}"
 
 
 class Stored(Saved):
@@ -25,7 +28,7 @@ class Stored(Saved):
         self.last_reply = int(db.execute("SELECT total(seq) FROM sqlite_sequence WHERE name = 'replies'").fetchone()[0])
 
     def seen(self, records: Sequence[Record]) -> dict[int, int | None]:
-        return seen.among(self._db, [record.key for record in records])
+        return dict(self._db.execute(_FIND_IN_BOTH, (orjson.dumps(sorted(one.key for one in records)).decode(),)))
 
     def session(self, key: int) -> SessionState | None:
         row = self._db.execute("SELECT state FROM sessions WHERE key = ?", (key,)).fetchone()
@@ -70,3 +73,15 @@ def sessions_between(db: Db, earliest: float = 0, latest: float = 1e12, *, limit
     """The newest first."""
     query = "SELECT state FROM sessions WHERE last_at BETWEEN ? AND ? ORDER BY last_at DESC LIMIT ?"
     return (decode_session(state) for (state,) in db.execute(query, (earliest, latest, limit)))
+
+
+def save_keys(db: Db, new: dict[int, int | None]) -> None:
+    """Keys are hashes, so each lands on a page of its own. They gather in a small table, and move on together."""
+    if not new:
+        return
+    insert_rows(db, "seen_recently", [(key, new[key]) for key in sorted(new)])
+    if (recent := get_meta(db, "recent keys", 0) + len(new)) >= MAX_RECENT_KEYS:
+        db.execute("INSERT OR FAIL INTO seen SELECT * FROM seen_recently")
+        db.execute("DELETE FROM seen_recently")
+        recent = 0
+    set_meta(db, "recent keys", recent)

@@ -8,10 +8,10 @@ from otel_overthink.config.file import Config
 from otel_overthink.count.engine import Engine
 from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded
 from otel_overthink.count.totals import Totals
-from otel_overthink.store import deliveries, outbox, seen
+from otel_overthink.store import deliveries, outbox
 from otel_overthink.store.database import Db, Store, insert_rows
 from otel_overthink.store.prune import kept_since
-from otel_overthink.store.sessions import Stored, encode, save_session, save_turn
+from otel_overthink.store.sessions import Stored, encode, save_keys, save_session, save_turn
 from otel_overthink.store.totals import load_labels, save_totals
 
 
@@ -68,6 +68,6 @@ def _save(db: Db, engine: Engine, since: float) -> None:
         else:
             rows.append((reply_id, key, encode(reply)))
     insert_rows(db, "replies", rows)
-    seen.add(db, engine.keys)
+    save_keys(db, engine.keys)
     for key in engine.changed:
         save_session(db, engine.sessions[key])

@@ -1,13 +1,17 @@
-"""Parses JSON as agents write it."""
+"""Parses JSON as agents write it: in lines, or as a document that is replaced whole."""
 
 import json
+import os
 import re
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
+from otel_overthink.tail.files import UnreadableError
+
 _NULS = re.compile(rb"\0\0*")
 MAX_PIECES = 100
+MAX_DOCUMENT_BYTES = 256 << 20
 
 
 def parse(data: bytes | str) -> Any:
@@ -39,3 +43,19 @@ def records_in(line: bytes) -> tuple[list[dict[str, Any]], bool]:
 
 def is_whole_record(line: bytes) -> bool:
     return line.rstrip().endswith(b"}") and bool(records_in(line.rpartition(b"\0")[2])[0])
+
+
+def read_document(file: BinaryIO) -> dict[str, Any] | None:
+    """None while the file is empty, as it is for a moment during a rewrite."""
+    if os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES:
+        raise UnreadableError(f"a document over {MAX_DOCUMENT_BYTES >> 20} MB")
+    file.seek(0)
+    if not (data := file.read()):
+        return None
+    try:
+        document = parse(data)
+    except ValueError as error:
+        raise UnreadableError(f"not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise UnreadableError("not a JSON object")
+    return document

@@ -11,13 +11,12 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_overthink.count.spans import count_spans
-from otel_overthink.receive.request import read_request
+from otel_overthink.receive.spans import read_request
 from otel_overthink.receive.wire import MalformedError, from_json, from_protobuf
 from otel_overthink.records import SPAN_AGENT
 from otel_overthink.store.spans import StoredSpans
 from otel_overthink.store.writer import Writer
-from otel_overthink.web.context import CONTEXT
-from otel_overthink.web.guard import refuse_browsers
+from otel_overthink.web.request import CONTEXT, refuse_browsers
 
 routes = web.RouteTableDef()
 PATH = "/v1/traces"

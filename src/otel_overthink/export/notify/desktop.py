@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from otel_overthink import APP
-from otel_overthink.count.pings import Ping
-from otel_overthink.export.notify.message import message_of
+from otel_overthink.count.events import Ping
+from otel_overthink.export.notify.notifier import message_of
 
 if TYPE_CHECKING:
     from desktop_notifier import DesktopNotifier

@@ -3,25 +3,37 @@
 import logging
 import threading
 import time
-from typing import Protocol
+from typing import NamedTuple, Protocol
+from urllib.parse import quote
 
-from otel_overthink.count.pings import Ping
+from otel_overthink.count.events import Ping
 from otel_overthink.store import deliveries
 from otel_overthink.store.database import Store, StoreError
 
 log = logging.getLogger(__name__)
 GIVE_UP_SECONDS = 6 * 3600
 MAX_BACKOFF_SECONDS = 120
+# Each service has its own markup for links and mentions, so these become their inert full-width twins.
+_INERT = {ord(char): ord(char) + 0xFEE0 for char in "<>&[]@`*\\"}
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+
+
+def message_of(ping: Ping, page: str) -> Message:
+    session = ping.session
+    link = f"{page}/#/session/{session.agent}/{quote(session.id, safe='')}" if session.id else f"{page}/"
+    title, body = f"{ping.headline}: {ping.model}", f"{ping.who}: {ping.figure}. {ping.advice}"
+    return Message(title.translate(_INERT), f"{body.translate(_INERT)}\n{link}")
 
 
 class Target(Protocol):
-    @property
-    def id(self) -> str:
-        """Stable between runs, and free of secrets."""
+    """Where pings go. Neither name holds a secret, and the id is the same in every run."""
 
-    @property
-    def name(self) -> str:
-        """For messages, and free of secrets."""
+    id: str
+    name: str
 
     def send(self, ping: Ping) -> bool: ...
 

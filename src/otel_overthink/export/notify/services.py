@@ -4,9 +4,9 @@ from hashlib import sha256
 
 import apprise
 
-from otel_overthink.count.pings import Ping
+from otel_overthink.count.events import Ping
 from otel_overthink.errors import UserError
-from otel_overthink.export.notify.message import message_of
+from otel_overthink.export.notify.notifier import message_of
 
 
 class Service:

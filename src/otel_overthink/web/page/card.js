@@ -57,7 +57,7 @@ export function card(session, rules) {
   const { agent, id, muted } = session;
   const switched = session.level_model && session.level_model !== session.model;
   const facts = [
-    session.parent_id ? `${agent} sub-agent` : agent,
+    agent === "otlp" ? "received as spans" : session.parent_id ? `${agent} sub-agent` : agent,
     switched && `now on ${session.model}`,
     session.effort && `effort ${session.effort}`,
     session.idle_seconds < 5 ? "just now" : `${duration(session.idle_seconds)} ago`,

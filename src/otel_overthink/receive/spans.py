@@ -1,13 +1,25 @@
-"""Reads a model call from a span in the GenAI convention or in OpenInference's."""
+"""Reads model calls from spans in the GenAI convention or in OpenInference's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from otel_overthink.agents.fields import add_answer, add_thinking, add_tools, count, error_cause, stop_of, tables, text
+from otel_overthink.agents.fields import (
+    MAX_TIME,
+    add_answer,
+    add_thinking,
+    add_tools,
+    count,
+    error_cause,
+    stop_of,
+    tables,
+    text,
+)
 from otel_overthink.count.phases import PHASES
-from otel_overthink.names import label
+from otel_overthink.count.repetition import examine, forget_text
+from otel_overthink.names import aliased_model, label
 from otel_overthink.receive.wire import Attributes, Span
-from otel_overthink.records import Reply
+from otel_overthink.records import NO_SESSION, OWN_SCOPE, SPAN_AGENT, Received, Reply, Skipped, key_of
 from otel_overthink.tail.jsontext import parse
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
@@ -19,20 +31,61 @@ _REASONING_TOKENS = (
     "llm.token_count.completion_details.reasoning",
 )
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "llm.token_count.completion")
+_ROLE, _SESSION = ("gen_ai.agent.name", "agent.name"), ("gen_ai.conversation.id", "session.id")
 _EFFORT = ("gen_ai.request.reasoning.level", "gen_ai.request.reasoning_effort")
 _THINKING_TYPES = ("reasoning", "thinking")
 _PLACEHOLDERS = ("__REDACTED__", "[no_session_id]")  # OpenInference's, and AgentScope's
 _FLAT_PART = re.compile(r"llm\.output_messages\.(\d{1,9})\.message\.contents\.(\d{1,9})\.message_content\.type")
 _FLAT_TOOL = re.compile(r"llm\.output_messages\.\d+\.message\.tool_calls\.\d+\.tool_call\.function\.name")
 _FLAT_ANSWER = "llm.output_messages.0.message.content"
+_TRACE_ID, _SPAN_ID = re.compile(r"(?!0+$)[0-9a-f]{32}"), re.compile(r"(?!0+$)[0-9a-f]{16}")
 
 
-def role_in(attributes: Attributes) -> str:
-    return _name(attributes, "gen_ai.agent.name", "agent.name")
+class Request(NamedTuple):
+    """What one request held."""
+
+    spans: list[Received]
+    damaged: list[Skipped]  # model calls that count by their tokens alone
+    rejected: int  # for want of valid ids
 
 
-def conversation_in(attributes: Attributes) -> str:
-    return _name(attributes, "gen_ai.conversation.id", "session.id")
+def read_request(spans: Iterable[Span], aliases: Mapping[str, str], now: float) -> Request:
+    found, damaged, rejected = [], [], 0
+    for span in spans:
+        if span.scope == OWN_SCOPE:
+            continue
+        if not (_TRACE_ID.fullmatch(span.trace) and _SPAN_ID.fullmatch(span.id)):
+            rejected += 1
+            continue
+        key, end, reply = _key(span.trace, span.id), _seconds(span.end_ns) or now, None
+        if is_model_call(span.attributes):
+            reply = Reply(NO_SESSION, key, "", min(_seconds(span.start_ns) or end, end), end)
+            if not fill_reply(reply, span):
+                damaged.append(Skipped(SPAN_AGENT, key_of(f"{key}/output"), "damaged"))
+            reply.model = aliased_model(reply.model, aliases)
+            examine(reply)
+            forget_text(reply)
+        found.append(
+            Received(
+                key,
+                _key(span.trace, span.parent) if _SPAN_ID.fullmatch(span.parent) else 0,
+                span.trace,
+                end,
+                _name(span.attributes, *_ROLE) or (_name(span.resource, *_ROLE) if reply else ""),
+                _name(span.attributes, *_SESSION) or _name(span.resource, *_SESSION),
+                label(span.resource.get("service.name")),
+                reply,
+            )
+        )
+    return Request(found, damaged, rejected)
+
+
+def _key(trace: str, span: str) -> int:
+    return key_of(f"{SPAN_AGENT}/{trace}/{span}")
+
+
+def _seconds(nanoseconds: int) -> float:
+    return nanoseconds / 1e9 if nanoseconds < MAX_TIME * 1e9 else 0
 
 
 def is_model_call(attributes: Attributes) -> bool:

@@ -1,12 +1,17 @@
-"""Who may use the routes. A web page can reach loopback too, by DNS rebinding or a cross-site request."""
+"""What comes before every route. A web page can reach loopback too, by DNS rebinding or a cross-site request."""
 
 import hmac
 import socket
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from otel_overthink.config.file import Config
+from otel_overthink.export.snapshot import Health
+from otel_overthink.store.writer import Writer
 
 OPEN_PATHS = ("/metrics", "/-/ready")
 COOKIE = "overthink_token"
@@ -17,6 +22,26 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+
+
+class Context(NamedTuple):
+    writer: Writer
+    health: Callable[[], Health]
+
+
+CONTEXT = web.AppKey("context", Context)
+MAX_JSON_BYTES = 16 << 10
+T = TypeVar("T")
+
+
+async def read_json(request: web.Request, shape: type[T]) -> T:
+    # A page on another site cannot send this type without asking first.
+    if request.content_type != "application/json":
+        raise web.HTTPUnsupportedMediaType(text="the body must be application/json\n")
+    try:
+        return msgspec.json.decode(await request.read(), type=shape)
+    except (ValueError, RecursionError, msgspec.DecodeError, web.RequestPayloadError) as error:
+        raise web.HTTPBadRequest(text=f"{error}\n") from None
 
 
 def guard(config: Config, token: str) -> Middleware:
