@@ -15,7 +15,7 @@ DAMAGE = {
     "overwritten": lambda data: random.Random(0).randbytes(len(data)),
     "cut short": lambda data: data[: 2 * PAGE + 100],
     "zeros after the schema": lambda data: data[:PAGE] + bytes(len(data) - PAGE),
-    "a session that cannot be decoded": lambda data: data.replace(b"\xa5tally", b"\xc1tally"),
+    "a session that cannot be decoded": lambda data: data.replace(b"\xa6models", b"\xc1models"),
 }
 
 
