@@ -149,13 +149,13 @@ tests:
       - eval_time: 2m
         alertname: OverthinkCritical
         exp_alerts:
-          - exp_labels: {job: j, instance: i, agent: pi, session: s, model: m, level: critical, severity: critical}
+          - exp_labels: {job: j, instance: i, agent: pi, session: s, model: m, level: critical, severity: critical, urgency: high}
             exp_annotations:
               summary: "Overthinking (critical): m in pi, project shop"
               model: m
               project: shop
               figure: 59740 chars in one block; 14935 tokens in one reply
-              advice: Switch model; failing that, lower the effort if it can be lowered.
+              advice: "Switch model: /model. Lower effort: Shift+Tab."
               dashboard: http://localhost:3000/d/overthink-now?var-agent=pi&var-model=m
 
   - name: a model that is switched to starts clean
@@ -304,3 +304,33 @@ tests:
       - eval_time: 33m
         expr: count by (alertname, role) (ALERTS{alertstate="firing"})
         exp_samples: []
+
+  - name: a rise in urgency is a new alert, and an urgency reached earlier is none
+    interval: 1m
+    input_series:
+      - series: 'overthink_session_blocks{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 80x20
+      - series: 'overthink_session_urgency{job="j",instance="i",agent="pi",session="s",model="m"}'
+        values: 1x9 2x10
+      - series: 'overthink_session_blocks{job="j",instance="i",agent="pi",session="old",model="m"}'
+        values: 80x20
+      - series: 'overthink_session_urgency{job="j",instance="i",agent="pi",session="old",model="m"}'
+        values: 2x14 3x5
+      - series: 'overthink_session_silenced_level{job="j",instance="i",agent="pi",session="old",model="m"}'
+        values: 2x20
+      - series: 'overthink_session_silenced_urgency{job="j",instance="i",agent="pi",session="old",model="m"}'
+        values: 2x20
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count by (alertname, session, urgency) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",urgency="low"}'}
+      - eval_time: 11m
+        expr: count by (alertname, session, urgency) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",urgency="normal"}'}
+      - eval_time: 19m
+        expr: count by (alertname, session, urgency) (ALERTS)
+        exp_samples:
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="s",urgency="normal"}'}
+          - {value: 1, labels: '{alertname="OverthinkAlert",session="old",urgency="high"}'}

@@ -90,66 +90,154 @@ groups:
         max_over_time(overthink:session_level:now[6h] offset 3m)
         or label_replace(last_over_time(overthink_session_silenced_level[10m]) + 0, "by", "collector", "", "")
       )
+  - record: overthink:session_urgency:now
+    expr: |
+      max by (job, instance, agent, session, model) (overthink_session_urgency > 0) and overthink:session_level:now
+      or overthink:session_level:now * 0 + 2
+  - record: overthink:session_urgency:held
+    expr: max_over_time(overthink:session_urgency:now[10m])
+  - record: overthink:session_urgency:old_news
+    expr: |
+      max by (job, instance, agent, session, model) (
+        max_over_time(overthink:session_urgency:now[6h] offset 3m)
+        or label_replace(last_over_time(overthink_session_silenced_urgency[10m]) + 0, "by", "collector", "", "")
+      )
   - alert: OverthinkWarn
     expr: |
-      overthink:session_level:held == 1
+      overthink:session_level:held == 1 and overthink:session_urgency:held == 1
       unless on (job, instance, agent, session, model) (
-        overthink:session_level:old_news >= 1
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkWarn"}[3m])
+        overthink:session_level:old_news >= 1 unless overthink:session_urgency:old_news < 1
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkWarn",urgency="low"}[3m])
       )
     labels:
       level: warn
       severity: warning
+      urgency: low
+    annotations:
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Long session (warn): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      model: '{{ $labels.model }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      figure: '{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
+      advice: This is no sign of overthinking, so there is nothing to do.
+      dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
+  - alert: OverthinkWarn
+    expr: |
+      overthink:session_level:held == 1 and overthink:session_urgency:held == 2
+      unless on (job, instance, agent, session, model) (
+        overthink:session_level:old_news >= 1 unless overthink:session_urgency:old_news < 2
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkWarn",urgency="normal"}[3m])
+      )
+    labels:
+      level: warn
+      severity: warning
+      urgency: normal
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (warn): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
       project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
-      advice: 'Switch model; failing that, lower the effort if it can be lowered.{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ if eq (len $reached) 1 }}{{ if eq (first $reached).Labels.rule "session_blocks" }} Long sessions reach this count too: --preset quiet never warns on the count alone.{{ end }}{{ end }}'
+      advice: '{{ if eq $labels.agent "pi" }}Switch model: /model. Lower effort: Shift+Tab.{{ else if eq $labels.agent "claude-code" }}Switch model: /model. Lower effort: /effort low.{{ else if eq $labels.agent "codex" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "opencode" }}Switch model: /models. Lower effort: /variants.{{ else if eq $labels.agent "copilot" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "gemini-cli" }}Switch model: /model.{{ else if eq $labels.agent "qwen-code" }}Switch model. Lower effort: /effort low.{{ else if eq $labels.agent "kimi" }}Switch model: /model.{{ else }}Switch model; failing that, lower the effort if it can be lowered.{{ end }}'
+      dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
+  - alert: OverthinkWarn
+    expr: |
+      overthink:session_level:held == 1 and overthink:session_urgency:held == 3
+      unless on (job, instance, agent, session, model) (
+        overthink:session_level:old_news >= 1 unless overthink:session_urgency:old_news < 3
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkWarn",urgency="high"}[3m])
+      )
+    labels:
+      level: warn
+      severity: warning
+      urgency: high
+    annotations:
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (warn): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      model: '{{ $labels.model }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      figure: '{{ $reached := printf "overthink:session_figure:reached{level=''warn'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
+      advice: '{{ if eq $labels.agent "pi" }}Switch model: /model. Lower effort: Shift+Tab.{{ else if eq $labels.agent "claude-code" }}Switch model: /model. Lower effort: /effort low.{{ else if eq $labels.agent "codex" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "opencode" }}Switch model: /models. Lower effort: /variants.{{ else if eq $labels.agent "copilot" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "gemini-cli" }}Switch model: /model.{{ else if eq $labels.agent "qwen-code" }}Switch model. Lower effort: /effort low.{{ else if eq $labels.agent "kimi" }}Switch model: /model.{{ else }}Switch model; failing that, lower the effort if it can be lowered.{{ end }}'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
   - alert: OverthinkAlert
     expr: |
-      overthink:session_level:held == 2
+      overthink:session_level:held == 2 and overthink:session_urgency:held == 1
       unless on (job, instance, agent, session, model) (
-        overthink:session_level:old_news >= 2
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkAlert"}[3m])
+        overthink:session_level:old_news >= 2 unless overthink:session_urgency:old_news < 1
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkAlert",urgency="low"}[3m])
       )
     labels:
       level: alert
       severity: warning
+      urgency: low
+    annotations:
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Long session (alert): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      model: '{{ $labels.model }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      figure: '{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
+      advice: This is no sign of overthinking, so there is nothing to do.
+      dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
+  - alert: OverthinkAlert
+    expr: |
+      overthink:session_level:held == 2 and overthink:session_urgency:held == 2
+      unless on (job, instance, agent, session, model) (
+        overthink:session_level:old_news >= 2 unless overthink:session_urgency:old_news < 2
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkAlert",urgency="normal"}[3m])
+      )
+    labels:
+      level: alert
+      severity: warning
+      urgency: normal
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (alert): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
       project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
-      advice: 'Switch model; failing that, lower the effort if it can be lowered.{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ if eq (len $reached) 1 }}{{ if eq (first $reached).Labels.rule "session_blocks" }} Long sessions reach this count too: --preset quiet never warns on the count alone.{{ end }}{{ end }}'
+      advice: '{{ if eq $labels.agent "pi" }}Switch model: /model. Lower effort: Shift+Tab.{{ else if eq $labels.agent "claude-code" }}Switch model: /model. Lower effort: /effort low.{{ else if eq $labels.agent "codex" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "opencode" }}Switch model: /models. Lower effort: /variants.{{ else if eq $labels.agent "copilot" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "gemini-cli" }}Switch model: /model.{{ else if eq $labels.agent "qwen-code" }}Switch model. Lower effort: /effort low.{{ else if eq $labels.agent "kimi" }}Switch model: /model.{{ else }}Switch model; failing that, lower the effort if it can be lowered.{{ end }}'
+      dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
+  - alert: OverthinkAlert
+    expr: |
+      overthink:session_level:held == 2 and overthink:session_urgency:held == 3
+      unless on (job, instance, agent, session, model) (
+        overthink:session_level:old_news >= 2 unless overthink:session_urgency:old_news < 3
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkAlert",urgency="high"}[3m])
+      )
+    labels:
+      level: alert
+      severity: warning
+      urgency: high
+    annotations:
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (alert): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      model: '{{ $labels.model }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      figure: '{{ $reached := printf "overthink:session_figure:reached{level=''alert'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
+      advice: '{{ if eq $labels.agent "pi" }}Switch model: /model. Lower effort: Shift+Tab.{{ else if eq $labels.agent "claude-code" }}Switch model: /model. Lower effort: /effort low.{{ else if eq $labels.agent "codex" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "opencode" }}Switch model: /models. Lower effort: /variants.{{ else if eq $labels.agent "copilot" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "gemini-cli" }}Switch model: /model.{{ else if eq $labels.agent "qwen-code" }}Switch model. Lower effort: /effort low.{{ else if eq $labels.agent "kimi" }}Switch model: /model.{{ else }}Switch model; failing that, lower the effort if it can be lowered.{{ end }}'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
   - alert: OverthinkCritical
     expr: |
       overthink:session_level:held == 3
       unless on (job, instance, agent, session, model) (
         overthink:session_level:old_news >= 3
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkCritical"}[3m])
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkCritical",urgency="high"}[3m])
       )
     labels:
       level: critical
       severity: critical
+      urgency: high
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Overthinking (critical): {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
       project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       figure: '{{ $reached := printf "overthink:session_figure:reached{level=''critical'',job=%q,instance=%q,agent=%q,session=%q,model=%q}" $labels.job $labels.instance $labels.agent $labels.session $labels.model | query }}{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}{{ printf "%.0f" $r.Value }} {{ $r.Labels.unit }}{{ end }}'
-      advice: Switch model; failing that, lower the effort if it can be lowered.
+      advice: '{{ if eq $labels.agent "pi" }}Switch model: /model. Lower effort: Shift+Tab.{{ else if eq $labels.agent "claude-code" }}Switch model: /model. Lower effort: /effort low.{{ else if eq $labels.agent "codex" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "opencode" }}Switch model: /models. Lower effort: /variants.{{ else if eq $labels.agent "copilot" }}Switch model: /model. Lower effort: /model.{{ else if eq $labels.agent "gemini-cli" }}Switch model: /model.{{ else if eq $labels.agent "qwen-code" }}Switch model. Lower effort: /effort low.{{ else if eq $labels.agent "kimi" }}Switch model: /model.{{ else }}Switch model; failing that, lower the effort if it can be lowered.{{ end }}'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
   - alert: OverthinkCutOff
     expr: |
       max_over_time(overthink_session_trouble{kind="cut_off"}[10m]) == 1
       unless on (job, instance, agent, session, model) (
         max_over_time(overthink_session_trouble{kind="cut_off"}[6h] offset 3m)
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkCutOff"}[3m])
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkCutOff",urgency="normal"}[3m])
       )
     labels:
       severity: warning
+      urgency: normal
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Cut off: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
@@ -162,10 +250,11 @@ groups:
       max_over_time(overthink_session_trouble{kind="stuck"}[10m]) == 1
       unless on (job, instance, agent, session, model) (
         max_over_time(overthink_session_trouble{kind="stuck"}[6h] offset 3m)
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkStuck"}[3m])
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkStuck",urgency="normal"}[3m])
       )
     labels:
       severity: warning
+      urgency: normal
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Stuck: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'
@@ -178,10 +267,11 @@ groups:
       max_over_time(overthink_session_trouble{kind="looping"}[10m]) == 1
       unless on (job, instance, agent, session, model) (
         max_over_time(overthink_session_trouble{kind="looping"}[6h] offset 3m)
-        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkLooping"}[3m])
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkLooping",urgency="normal"}[3m])
       )
     labels:
       severity: warning
+      urgency: normal
     annotations:
       summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Looping: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
       model: '{{ $labels.model }}'

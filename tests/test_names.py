@@ -1,5 +1,6 @@
 import pytest
 
+from otel_overthink.agents.fields import session_of
 from otel_overthink.names import label, model_name, project_name
 
 
@@ -33,3 +34,26 @@ def test_a_label_cannot_act_on_a_terminal_or_grow_without_bound():
 
 def test_a_project_is_named_alike_on_every_platform():
     assert project_name("C:\\src\\shop\\") == project_name("/src/shop") == "shop"
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "/Users/u/src/shop/.worktrees/1",
+        "/home/u/shop/.claude/worktrees/tmp/api",
+        "/home/u/src/shop.worktrees/3",
+        "/home/u/src/shop-worktrees/fix",
+        "C:\\Users\\u\\.codex\\worktrees\\a1f3\\shop",
+        "/Users/u/.cursor/worktrees/shop/xyz",
+        "/Users/u/conductor/workspaces/shop/lima",
+        "/home/u/worktrees/shop/fix",
+    ],
+)
+def test_a_worktree_belongs_to_its_repository(folder):
+    assert project_name(folder) == "shop"
+
+
+def test_a_worktree_anywhere_is_known_by_its_git_file(tmp_path):
+    (folder := tmp_path / "tmp").mkdir()
+    (folder / ".git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/tmp\n")
+    assert session_of("pi", "s", str(folder)).project == "shop"

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from otel_overthink import metrics as m
-from otel_overthink.count.rules import DEFAULT_RULES, Level
+from otel_overthink.count.rules import DEFAULT_RULES, URGENCIES, Level
 from otel_overthink.stack.dashboards import COLOURS
 from tools.panels import bars, board, heat, lines, listing, named_values, number, selector
 
@@ -35,23 +35,61 @@ def with_project(expr):
 
 def now():
     built = board("now", "Now", "Active sessions against their thresholds.", VARIABLES, since="30m", refresh="5s")
+    unmeasured = f"max by (job, instance, agent, session) ({m.SESSION_UNMEASURED}{MODEL}) > 0"
     for level in reversed(Level):
         by_session = f"max by (job, instance, agent, session) ({m.LEVEL}{MODEL})"
+        measured = "" if level else f" unless {unmeasured}"
         built.with_panel(
             number(
                 level.name.title(),
                 f"Active sessions whose worst model is at level {level.name}.",
                 "none",
-                f"count({by_session} == {level.value}) or vector(0)",
+                f"count({by_session} == {level.value}{measured}) or vector(0)",
                 colours=(("text", None), (COLOURS[level], 1)),
+                span=4,
             )
         )
-    levels = named_values({level.value: (level.name, COLOURS[level]) for level in Level})
+    built.with_panel(
+        number(
+            "Unmeasured",
+            "Active sessions with thinking that could not be measured. They do not count as ok.",
+            "none",
+            f"count({unmeasured}) or vector(0)",
+            colours=(("text", None), ("purple", 1)),
+            span=4,
+        )
+    )
+    built.with_panel(
+        number(
+            "Urgent",
+            "Active sessions whose urgency is normal or high. The others with a level are merely long.",
+            "none",
+            f"count(max by (job, instance, agent, session) ({m.URGENCY}{MODEL}) >= 2) or vector(0)",
+            colours=BAD_IF_ANY,
+            span=4,
+        )
+    )
+    urgencies = named_values(
+        {one.value: (one.name, c) for one, c in zip(URGENCIES, ("text", "orange", "red"), strict=True)}
+    )
+    built.with_panel(
+        listing(
+            "Urgency",
+            "Each model that has reached a level, the most urgent first. Low is a session that is merely long.",
+            f"sort_desc(max by ({SESSION}, project) ({with_project(f'({m.URGENCY}{MODEL} > 0)')}))",
+            value="urgency",
+            span=24,
+        ).override_by_name("urgency", [DynamicConfigValue("mappings", urgencies)])
+    )
+    levels = named_values(
+        {-1: ("unmeasured", "purple")} | {level.value: (level.name, COLOURS[level]) for level in Level}
+    )
+    level_or_unmeasured = f"({m.LEVEL}{MODEL} > 0 or ({m.SESSION_UNMEASURED}{MODEL} > 0) * 0 - 1 or {m.LEVEL}{MODEL})"
     built.with_panel(
         listing(
             "Active sessions",
             "Each model in each active session, worst first. A level never falls.",
-            f"sort_desc(max by ({SESSION}, project) ({with_project(f'{m.LEVEL}{MODEL}')}))",
+            f"sort_desc(max by ({SESSION}, project) ({with_project(level_or_unmeasured)}))",
             value="level",
         ).override_by_name(
             "level",
@@ -63,7 +101,7 @@ def now():
         listing(
             "Firing alerts",
             "The alerts that Prometheus is firing now.",
-            f"max by (alertname, {SESSION}) (ALERTS{firing})",
+            f"max by (alertname, urgency, {SESSION}) (ALERTS{firing})",
         )
     )
     for index, (name, metric) in enumerate(m.FIGURES.items()):
@@ -97,7 +135,25 @@ def models():
     # Prometheus 2 keeps `le` as it was sent, with or without ".0".
     at_edge = selector(*MODEL_LABELS, also='le=~"@edge@(\\\\.0)?"')
     all_blocks = f"sum by (model) ({m.BLOCK_CHARS}_count{MODEL})"
+    measured = f"(sum by (model) ({m.REPLIES}{MODEL}) - sum by (model) ({m.UNMEASURED}{MODEL}) > 0)"
+
+    def ranking(title, description, unit, metric, per=""):
+        query = f"sort_desc(sum by (model) ({metric}{MODEL}){per and f' / {per}'})"
+        return bars(title, description, unit, {"{{model}}": query}, span=8)
+
     panels = [
+        ranking(
+            "Tokens for each reply",
+            "Thinking for each stored reply. `scan` adds how certain that is.",
+            "locale",
+            m.TOKENS,
+            measured,
+        ),
+        ranking("Heavy replies", m.HEAVY.help, "percentunit", m.HEAVY, measured),
+        ranking("Unmeasured replies", m.UNMEASURED.help, "locale", m.UNMEASURED),
+        ranking("Time spent thinking", m.SECONDS.help, "s", m.SECONDS),
+        ranking("Money spent on thinking", m.COST.help, "currencyUSD", m.COST),
+        ranking("Estimated tokens", m.ESTIMATED.help, "locale", m.ESTIMATED),
         heat(
             "Block sizes",
             "Thinking blocks by size in characters. Overthinking shows as a band at the top.",

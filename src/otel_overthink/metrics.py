@@ -35,11 +35,15 @@ BLOCKS = _metric("blocks_total", _MODEL, "Readable thinking blocks.")
 CHARS = _metric("chars_total", _MODEL, "Characters of thinking.")
 HIDDEN_BLOCKS = _metric("hidden_blocks_total", _MODEL, "Blocks of thinking whose text the provider hid.")
 TOKENS = _metric(
-    "reasoning_tokens_total", _MODEL, "Tokens of thinking: for each reply, the reported count or chars / 4 if larger."
+    "reasoning_tokens_total", _MODEL, "Tokens of thinking: as reported or estimated, or chars / 4 if that is larger."
 )
 TOOL_CALLS = _metric("tool_calls_total", _MODEL, "Tool calls.")
 REPLIES = _metric("replies_total", _MODEL, "Model calls.")
-SECONDS = _metric("thinking_seconds_total", _MODEL, "Time spent thinking, where the log times its blocks.")
+SECONDS = _metric("thinking_seconds_total", _MODEL, "Time spent thinking: as logged, or else estimated.")
+ESTIMATED = _metric("estimated_tokens_total", _MODEL, "Tokens of hidden thinking that were estimated from the output.")
+HEAVY = _metric("heavy_replies_total", _MODEL, "Replies with over 1,250 tokens of thinking.")
+COST = _metric("thinking_cost_total", _MODEL, "Dollars spent on thinking, where the agent logs its costs.")
+UNMEASURED = _metric("stored_unmeasured_replies", _MODEL, "Stored replies whose thinking could not be measured.")
 TROUBLE = _metric("trouble_total", f"{_MODEL} kind cause", "Sessions that were cut off, stuck or looping.")
 SESSIONS = _metric("stored_sessions", _MODEL, "Stored sessions in which the model wrote a readable block.")
 INCIDENTS = _metric(
@@ -55,6 +59,9 @@ TOTALS = {  # by the figure of a tally that each adds up
     "tool_calls": TOOL_CALLS,
     "replies": REPLIES,
     "seconds": SECONDS,
+    "estimated_tokens": ESTIMATED,
+    "heavy_replies": HEAVY,
+    "cost": COST,
 }
 
 _SESSION = "agent session model"
@@ -72,6 +79,11 @@ SILENCED = _metric(
     "session_silenced_level",
     _SESSION,
     "Alerts start only above this level, which was reached earlier. It is 3 while the session is muted.",
+)
+URGENCY = _metric("session_urgency", _SESSION, "How much the level matters: 0 at ok, 1 low, 2 normal, 3 high.")
+SILENCED_URGENCY = _metric("session_silenced_urgency", _SESSION, "As the silenced level, for the urgency.")
+SESSION_UNMEASURED = _metric(
+    "session_unmeasured_replies", _SESSION, "Replies whose thinking could not be measured. Above 0, ok is no proof."
 )
 INFO = _metric("session_info", f"{_SESSION} project effort", "1 for the model now in use.")
 OPEN_BLOCK = _metric("session_open_block_seconds", _SESSION, "Age of a block that has begun and not ended.")

@@ -18,6 +18,9 @@ from otel_overthink.names import project_name
 Stop = Literal["", "stop", "tool", "length", "error", "aborted"]
 SkipReason = Literal["damaged", "too_long", "unexpected"]
 CHARS_PER_TOKEN = 4
+OUTPUT_CHARS_PER_TOKEN = 2.5  # code and JSON take more tokens than prose
+# A reply that took longer than a minute and this for each token was waiting, as when a laptop sleeps.
+MAX_SECONDS_PER_TOKEN = 0.5
 SPAN_AGENT = "otlp"  # stands for every application that sends spans
 OWN_SCOPE = "otel_overthink"  # marks our spans, in case they come back to us
 
@@ -40,10 +43,11 @@ class Session(Struct, frozen=True, array_like=True, gc=False):
     folder: str = ""
     # True for a second log of a session, such as an export, whose keys differ from the main log's.
     fallback: bool = False
+    repository: str = ""  # the folder of its repository, where the disk shows that `folder` is a git worktree
 
     @property
     def project(self) -> str:
-        return project_name(self.folder)
+        return project_name(self.repository or self.folder)
 
 
 NO_SESSION = Session("", "")
@@ -82,6 +86,10 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
     phase: str = ""  # where the application states it
     sketch: bytes = b""
     trouble: tuple[str, ...] = ()
+    visible: dict[int, int] = {}  # the chars of its text and tool input, by part; needed only beside a hidden block
+    partial: bool = False  # more of its visible output may be about to follow
+    opaque: bool = False  # its content was not recorded, so only a reported count can show its thinking
+    price: float = 0  # of one output token, by the cost that the agent logged
 
     @property
     def chars(self) -> int:
@@ -89,18 +97,43 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
 
     @property
     def tokens(self) -> int:
-        return max(self.reported_tokens, -(-self.chars // CHARS_PER_TOKEN))
+        """The tokens of its thinking."""
+        return max(self.reported_tokens or self.estimate or 0, -(-self.chars // CHARS_PER_TOKEN))
+
+    @property
+    def estimate(self) -> int | None:
+        """The output tokens that its visible output does not explain. None if they are not hidden thinking's."""
+        if self.partial or self.opaque or not self.output_tokens or all(block.chars for block in self.blocks):
+            return None
+        # A reply's thinking can reach the log before the rest, which the same tokens pay for.
+        whole = self.visible or (self.stop == "length" and not (self.tools or self.answered))
+        if not whole or (self.stop == "tool" and not self.tools):
+            return None
+        return max(round(self.output_tokens - sum(self.visible.values()) / OUTPUT_CHARS_PER_TOKEN), 0)
+
+    @property
+    def unmeasured(self) -> bool:
+        """It thought, or may have, and nothing says how much."""
+        return bool(self.opaque or self.blocks) and not (self.tokens or self.partial) and self.estimate is None
+
+    @property
+    def duration(self) -> float:
+        return min(self.end - self.start, 60 + max(self.output_tokens, self.tokens) * MAX_SECONDS_PER_TOKEN)
+
+    def seconds(self, tokens: int) -> float:
+        """The time of its thinking, given its `tokens`. If the log has none, the reply's is split by tokens."""
+        timed = 0.0
+        for block in self.blocks:
+            if 0 < block.start < block.end:
+                timed += block.end - block.start
+        output = self.output_tokens if self.output_tokens > tokens else tokens or 1
+        return timed or min(self.end - self.start, 60 + output * MAX_SECONDS_PER_TOKEN) * tokens / output
 
     @property
     def hidden_blocks(self) -> int:
         if self.blocks:
             return sum(not block.chars for block in self.blocks)
         return int(self.reported_tokens > 0 and not self.totals_replies)
-
-    @property
-    def timed_seconds(self) -> float:
-        """Thinking time, from the blocks that have times of their own."""
-        return sum([block.end - block.start for block in self.blocks if 0 < block.start < block.end])
 
     @property
     def ends_turn(self) -> bool:
@@ -127,6 +160,10 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
             self.phase,
             self.sketch or later.sketch,
             self.trouble,
+            self.visible | later.visible,
+            later.partial,
+            self.opaque,
+            later.price or self.price,
         )
 
     def _blocks_with(self, later: "Reply") -> list[Block]:

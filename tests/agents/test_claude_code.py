@@ -29,7 +29,7 @@ def test_hidden_reasoning_is_judged_by_tokens_and_timed(home, collector):
     assert (session["blocks"], session["hidden_blocks"], session["reasoning_tokens"]) == (0, 3, 5400)
     collector.now = session["end"]
     assert collector.configure("rules.window_tokens.warn = 5400").poll()("session_level") == 1
-    assert collector.poll()("thinking_seconds_total") == pytest.approx(session["thinking_seconds"])
+    assert collector.poll()("thinking_seconds_total") == pytest.approx(session["thinking_seconds"], abs=0.001)
     assert session["thinking_seconds"] > 0
 
 

@@ -10,7 +10,7 @@ def test_it_says_what_it_found_and_prints_each_step_up(home, processes):
     collector = processes.collector()
     log.reply(9_000)
     wait_for(lambda: collector.pings == ["ALERT"], lambda: collector.output)
-    assert "9,000 chars in one block (threshold 8,000). Switch model" in collector.output
+    assert "thought 9,000 chars in one block" in collector.output
     assert f"listening on {collector.url}" in collector.output
     assert "following pi (1 log)" in collector.output
     assert "\x1b" not in collector.output

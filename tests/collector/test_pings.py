@@ -22,20 +22,12 @@ def test_each_step_up_pings_once_with_figure_threshold_and_advice(collector, log
     think(collector, log, 300, 5_001, 6_000, 8_001, 100, 12_001, 20_000)
     assert collector.kinds == ["warn", "alert", "critical"]
     assert collector.pings[0].figure == "5,001 chars in one block (threshold 5,000)"
-    assert collector.pings[0].who == "m1 in pi, project shop"
     assert collector.pings[0].advice.startswith("Switch model")
-    assert "quiet" not in collector.pings[0].advice
 
 
 def test_a_jump_gives_only_the_highest(collector, log):
     think(collector, log, 59_740)
     assert collector.kinds == ["critical"]
-
-
-def test_a_ping_for_the_count_alone_mentions_the_preset(collector, log):
-    think(collector, log, *[10] * 50)
-    assert collector.kinds == ["warn"]
-    assert "--preset quiet" in collector.pings[0].advice
 
 
 def test_a_new_model_starts_clean(collector, log):

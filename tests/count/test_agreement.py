@@ -19,6 +19,7 @@ from tests.support.other_agents import install_without_samples
 from tests.support.spans import chat, receive
 
 ORIGINAL, FORK = "28f8e305-1493-473d-8d07-fda1f05fae22", "a6e3d3fd-f473-4adf-9424-6a81e2c20379"
+VERDICT = ("level", "level_model", "urgency", "measurement")
 
 
 def model_switch(home):
@@ -77,12 +78,11 @@ def test_cold_and_live_agree_on_everything(sample, way, home, collector):
     if way == "live":
         write_again_in_pieces(home, collector, random.Random(sample))
     collector.poll()
+    collector.poll(after=3)
     metrics, store = collector.poll(after=4e9), ("--state-dir", collector.folder)
 
     cold, stored = report("scan", "--by", "effort"), report("scan", "--by", "effort", *store)
     assert cold["sessions"]
-    for session in cold["sessions"] + stored["sessions"]:
-        del session["start"]  # scan skips the tool results, so it may start a reply early
     assert stored == cold
 
     for figure in ("blocks", "chars", "hidden_blocks", "reasoning_tokens", "tool_calls"):
@@ -95,7 +95,7 @@ def test_cold_and_live_agree_on_everything(sample, way, home, collector):
         assert metrics("phase_reasoning_tokens_total", role=row["role"], phase=row["phase"]) == row["tokens"]
 
     with collector.store.read() as db:
-        models = views.models_view(db)["models"]
+        models = views.models_view(db, collector.config)["models"]
         pages = {s.session.id: views.session_view(db, s, collector.config, 0) for s in sessions_between(db)}
     assert len(models) == len(cold["models"])
     for page, model in zip(models, cold["models"], strict=True):
@@ -105,7 +105,7 @@ def test_cold_and_live_agree_on_everything(sample, way, home, collector):
 
     for session in cold["sessions"]:
         page, logged, kept = pages[session["id"]], *(report("inspect", session["id"], *args) for args in ((), store))
-        assert (page["level"], page["level_model"]) == (session["level"], session["level_model"])
+        assert [page[key] for key in VERDICT] == [session[key] for key in VERDICT]
         for key in ("requests", "steps", "timeline", "shape"):
             assert kept[key] == logged[key]
         for key in ("request", "chars", "max_block", "reasoning_tokens", "tool_calls"):

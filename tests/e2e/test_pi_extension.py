@@ -27,7 +27,7 @@ def test_the_warning_comes_while_the_block_streams_and_the_block_counts_once(pro
     assert collector.metrics()("chars_total") == collector.metrics()("session_max_block_chars") == 30_000
     assert collector.pings == ["WARN", "ALERT", "CRITICAL"]
     asked = [json.loads(line) for line in pi.output.splitlines() if '"extension_ui_request"' in line]
-    assert [(one["method"], one["notifyType"]) for one in asked] == [("notify", "warning"), *[("notify", "error")] * 2]
+    assert [(one["method"], one["notifyType"]) for one in asked] == [*[("notify", "warning")] * 2, ("notify", "error")]
     assert "Switch model" in asked[-1]["message"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from otel_overthink.config.file import Config
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
 from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.records import Session
 from tests.support.logs import PiLog
@@ -41,7 +41,7 @@ def test_each_step_up_reaches_a_real_bus_even_if_the_desktop_comes_late(home, pr
     log.reply(100).reply(13_000)
     wait_for(lambda: len(shown()) == 2)
     assert [(one["title"], one["urgency"]) for one in shown()] == [("WARN: m1", 1), ("CRITICAL: m1", 2)]
-    assert "13,000 chars in one block (threshold 12,000)" in shown()[1]["body"]
+    assert "thought 13,000 chars in one block" in shown()[1]["body"]
     assert not set("<&") & set(shown()[1]["body"])
 
 

@@ -1,6 +1,5 @@
 import threading
 
-from otel_overthink.count.rules import ADVICE
 from tests.support.harness import cli
 from tests.support.logs import PiLog
 from tests.support.processes import free_port, wait_for
@@ -14,10 +13,10 @@ def test_a_ping_says_who_how_much_what_to_do_and_where_to_look(home, processes):
     collector = processes.collector("--notify", f"json://{chat.address}/hook")
     PiLog(home, "a b", project="<!channel>@all").ask().reply(9_000)
     (message,) = wait_for(chat.json)
-    assert (message["title"], message["type"]) == ("ALERT: m1", "failure")
+    assert (message["title"], message["type"]) == ("ALERT: m1", "warning")
     words, link = message["message"].split("\n")
-    assert words.startswith("m1 in pi, project ")
-    assert words.endswith("all: 9,000 chars in one block (threshold 8,000). " + ADVICE)
+    assert words.startswith("m1 in ")
+    assert words.endswith("Lower effort: Shift+Tab. (pi, threshold 8,000)")
     assert not set("<>@") & set(words)
     assert link == f"{collector.url}/#/session/pi/a%20b"
 

@@ -120,7 +120,9 @@ def test_no_damaged_log_stops_the_collector_a_report_or_another_session(agent, h
 def test_a_record_that_cannot_be_counted_costs_only_itself(home, collector, monkeypatch, caplog):
     count = Engine.count
     monkeypatch.setattr(
-        Engine, "count", lambda self, state, reply: 1 / 0 if reply.chars == 7 else count(self, state, reply)
+        Engine,
+        "count",
+        lambda self, state, reply, **more: 1 / 0 if reply.chars == 7 else count(self, state, reply, **more),
     )
     collector.poll()
     PiLog(home, clock=collector.clock).reply(100).reply(7).reply(6_000)

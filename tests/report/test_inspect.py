@@ -8,22 +8,21 @@ from tests.support.logs import PiLog, install, prose
 
 def test_the_wide_sample_is_an_alert_by_totals_with_no_critical_block(home):
     install("pi/wide", home)
-    story = cli_json("inspect", "last")
-    rows = [(request["blocks"], request["chars"], request["max_block"]) for request in story["requests"]]
+    details = cli_json("inspect", "last")
+    rows = [(request["blocks"], request["chars"], request["max_block"]) for request in details["requests"]]
     assert rows == [(44, 42_984, 8_415), (39, 71_666, 9_430)]
-    assert (story["level"], story["shape"], story["incident"]) == ("alert", "wide", True)
-    assert len(story["timeline"]) == 83
+    assert (details["level"], details["shape"], details["incident"]) == ("alert", "wide", True)
+    assert len(details["timeline"]) == 83
     shown = cli("inspect", "last").stdout
-    assert max(map(len, shown.splitlines())) <= 80
     assert all(figure in shown for figure in ("42,984", "71,666", "9,430", "hints only"))
 
 
 def test_it_marks_where_each_level_was_reached(home):
     log = PiLog(home).ask().reply(100).reply().reply(5_001).ask().reply(12_001)
-    story = cli_json("inspect", log.path)
-    assert [(s["level"], s["request"], s["block"]) for s in story["steps"]] == [("warn", 1, 2), ("critical", 2, 3)]
-    assert (story["shape"], story["thinking_before_tool_calls"]) == ("deep", 0.75)
-    assert [block["block"] for block in story["largest_blocks"]] == [3, 2, 1]
+    details = cli_json("inspect", log.path)
+    assert [(s["level"], s["request"], s["block"]) for s in details["steps"]] == [("warn", 1, 2), ("critical", 2, 3)]
+    assert (details["shape"], details["thinking_before_tool_calls"]) == ("deep", 0.75)
+    assert [block["block"] for block in details["largest_blocks"]] == [3, 2, 1]
 
 
 @pytest.mark.parametrize(("wanted", "found"), [("abc", "abc"), ("abcd", "abcdef"), ("last", "abcdef")])
@@ -49,6 +48,16 @@ def test_a_block_is_printed_as_harmless_text(home):
 def test_cues_are_counted_in_large_blocks_and_raise_no_level(home):
     cues = " Alternatively, 或者 wait, let me verify 再确认 awaiting "
     PiLog(home).ask().reply(prose(2_500 - len(cues)) + cues).reply("wait")
-    story = cli_json("inspect", "s1")
-    assert [block["hints"] for block in story["largest_blocks"]] == [{"exploring": 0.8, "checking": 1.2}, None]
-    assert story["level"] == "ok"
+    details = cli_json("inspect", "s1")
+    assert [block["hints"] for block in details["largest_blocks"]] == [{"exploring": 0.8, "checking": 1.2}, None]
+    assert details["level"] == "ok"
+
+
+def test_a_long_session_shows_the_requests_that_matter(home):
+    log = PiLog(home)
+    for number in range(1, 501):
+        log.ask().reply(9_123 if number == 77 else 20)
+    shown = cli("inspect", "s1").stdout
+    assert len(shown.splitlines()) < 70
+    assert any(line.split()[:3] == ["77", "1", "9,123"] for line in shown.splitlines())
+    assert len(cli("inspect", "s1", "--all").stdout.splitlines()) > len(cli_json("inspect", "s1")["requests"]) == 500

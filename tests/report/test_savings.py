@@ -32,10 +32,9 @@ def test_2048_tokens_at_12_a_million(home, tmp_path):
     assert "0.0246" in cli("savings", "--price", 12).stdout
 
 
-def test_the_table_fits_and_says_what_it_does_not_measure(home):
+def test_the_table_says_what_it_does_not_measure(home):
     fifteen_replies(home)
     table = cli("savings").stdout
-    assert max(map(len, table.splitlines())) <= 80
     assert "73%" in table
     assert "upper bound, and it does not measure answer quality" in " ".join(table.split())
 

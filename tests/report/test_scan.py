@@ -10,7 +10,7 @@ from benchmarks import make_history
 from benchmarks.histories import expected_sessions
 from otel_overthink.sources import workers
 from tests.support.harness import cli, cli_json, cold_figures
-from tests.support.logs import PiLog, install
+from tests.support.logs import PiLog, append, install
 
 DAY = 86_400
 
@@ -28,21 +28,62 @@ def history(home):
 
 
 def test_models_are_compared_by_their_sessions(history):
-    calm, wild, secretive = cli_json("scan")["models"]
+    secretive, wild, calm = cli_json("scan")["models"]
     assert {"model": "calm", "sessions": 5, "avg_max_block": 302, "avg_chars": 402}.items() <= calm.items()
-    assert [calm[key] for key in ("block_p50", "block_p95", "incidents", "too_few")] == [100, 304, 0, False]
-    assert [wild[key] for key in ("incident_rate", "deep_rate", "wide_rate", "too_few")] == [1, 0.5, 0.5, True]
+    assert [calm[key] for key in ("block_p50", "block_p95", "incidents", "too_few")] == [100, 304, 0, True]
+    assert [wild[key] for key in ("incident_rate", "deep_rate", "wide_rate", "too_few")] == [1, 0.5, 0.5, False]
     assert [secretive[key] for key in ("sessions", "hidden_sessions", "reasoning_tokens")] == [0, 1, 9_000]
 
 
-def test_the_tables_fit_a_terminal_and_lead_to_inspect(history, home):
-    PiLog(home, "odd", project="[bold]\x1b[2J" + "p" * 90).ask().reply(6_000, model="[red]" + "m" * 90)
-    shown = cli("scan").stdout
-    assert max(map(len, shown.splitlines())) <= 80
+def test_it_opens_with_the_answer_and_breaks_no_name(history, home):
+    PiLog(home, "odd", project="[bold]\x1b[2J" + "p" * 90).ask().reply(600, model="[red]" + "m" * 90)
+    shown = cli("scan", "--model", "wild", "--model", "calm", "--model", "*red*").stdout
+    assert shown.startswith(
+        "wild thinks most: 65 tokens per reply, with 1.2% of its replies heavy.\nThat is 1.3 times calm"
+    )
+    assert "Of 8 sessions, 1 overthought (1 badly), 1 only ran long." in shown
     assert "\x1b" not in shown
-    for part in ("wild*", "secretive*", "too few to compare", "Blocks of calm", "over 12,000 critical", "[red]"):
-        assert part in shown
-    assert shown.partition("Worst sessions")[2].split("\n")[3].split()[:4] == ["deep", "wild", "books", "critical"]
+    assert all(part in shown for part in ("calm*", "too few to compare", "[red]" + "m" * 90, "p" * 90))
+    assert shown.partition("Worst sessions")[2].split("\n")[3].split()[:5] == [
+        "deep",
+        "wild",
+        "books",
+        "critical",
+        "high",
+    ]
+    assert "Blocks of" not in shown
+    assert "over 12,000 critical" in cli("scan", "--histograms").stdout
+
+
+def test_the_ranking_is_by_thinking_for_each_reply_and_not_by_long_sessions(home):
+    for number in range(6):
+        log = PiLog(home, f"long-{number}")
+        for _ in range(90):
+            log.reply(120, model="chatty-20251101" if number else "chatty")
+    log = PiLog(home, "heavy").reply(58_000, model="heavy")
+    for _ in range(60):
+        log.reply(600, model="heavy")
+    heavy, *chatty = cli_json("scan")["models"]
+    assert (heavy["model"], heavy["too_few"], heavy["heavy_replies"]) == ("heavy", False, 1)
+    assert heavy["tokens_per_reply_low"] < heavy["tokens_per_reply"] == 23_500 / 61 < heavy["tokens_per_reply_high"]
+    assert {one["model"]: one["incidents_by_count_alone"] for one in chatty} == {"chatty": 1, "chatty-20251101": 5}
+    assert "20251101" not in cli("scan").stdout
+
+
+def test_money_is_by_the_configured_price_or_else_the_logged_cost(home, tmp_path):
+    usage = {"output": 2_000, "input": 10_000, "cost": {"total": 0.4}}
+    PiLog(home).reply(tokens=1_000, usage=usage).reply(tokens=1_000, usage=usage, model="listed-20250101")
+    (config := tmp_path / "c.toml").write_text("policy.prices.listed = 10")
+    found = cli_json("scan", "--config", config)
+    assert {model["model"]: model["money"] for model in found["models"]} == {"m1": 0.1, "listed-20250101": 0.01}
+    assert found["sessions"][0]["money"] == cli_json("savings", "--config", config)["spent"]["money"] == 0.11
+
+
+def test_damaged_records_take_one_line(home):
+    for number in range(12):
+        append(PiLog(home, f"s{number}").reply(10).path, b"{torn\n")
+    (line,) = cli("scan").stderr.splitlines()
+    assert line.endswith("and 11 more logs: skipped 12 damaged records")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,9 @@ def test_it_keeps_its_counts_and_queues_and_recognises_its_logs(version, home, c
     metrics = collector.poll(after=60)
     assert metrics("read_bytes_total") > 0  # the copies are other files, so each is read from its top
     released = json.loads((RELEASED / f"{version}.json").read_text())
-    assert {name: value for name, value in counters(metrics).items() if name in released} == released
+    found = counters(metrics)
+    for name, value in released.items():  # before version 3, only logged times counted
+        assert found[name] >= value if version < 3 and "seconds" in name else found[name] == pytest.approx(value), name
     assert {sample.value for sample in metrics.series("source_up")} == {1}
 
     PiLog(home, "open", clock=collector.clock).reply(13_000, tool=None)
@@ -94,7 +96,8 @@ def test_version_1_gives_each_model_and_effort_its_own_figures(migrated, home, c
         assert [metrics("stored_incidents", model=name) for name in ("wild", "calm")] == [2, 0]
         assert [metrics("stored_sessions", model=name) for name in ("wild", "calm")] == [2, 1]
         assert (metrics("session_silenced_level", model="calm"), metrics("chars_total")) == (3, 50_650)
-        assert collector.pings == []
+        assert (metrics("heavy_replies_total"), metrics("session_urgency"), collector.pings) == (2, 3, [])
+        assert metrics("thinking_seconds_total") == 43  # a second for each reply that is still stored
     found = cli_json("scan", "--by", "effort", "--state-dir", collector.folder)
     assert {(g["model"], g["effort"]): (g["avg_chars"], g["block_p99"]) for g in found["groups"]} == {
         ("wild", "unknown"): (20_700, 20_000),

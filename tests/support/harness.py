@@ -58,7 +58,7 @@ class Harness:
         """Starts or restarts, without reading anything yet."""
         self.stop()
         self.store = Store(self.folder)
-        self.writer = Writer(self.store, self.config, [self.id], self.export_since)
+        self.writer = Writer(self.store, self.config, {self.id: self.config.min_urgency}, self.export_since)
         self.collector = Collector(self.writer, roots_for(self.paths, self.config), clock=self.clock)
         return self
 
@@ -128,7 +128,7 @@ def cold_figures(*paths):
 
 def scan(*paths):
     """The sessions, as `scan --json` gives them."""
-    return sorted((session_json(state, Config().rules) for state in cold_sessions(*paths)), key=lambda row: row["id"])
+    return sorted((session_json(state, Config()) for state in cold_sessions(*paths)), key=lambda row: row["id"])
 
 
 def cli(*args, status=0, **options):

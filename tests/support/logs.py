@@ -69,7 +69,7 @@ class PiLog:
             content.append({"type": "text", "text": "Done."})
         message |= {"role": "assistant", "content": content, "model": model}
         message |= {
-            "usage": {"reasoning": tokens, "output": tokens},
+            "usage": {"reasoning": tokens, "output": tokens} | message.get("usage", {}),
             "stopReason": stop or ("toolUse" if tool else "stop"),
         }
         return self.entry(message, at=at, seconds=seconds)
@@ -80,4 +80,38 @@ class PiLog:
 
     def ask(self, words="Why do the totals differ?", *, at=None):
         append(self.path, self.entry({"role": "user", "content": words}, at=at))
+        return self
+
+
+class ClaudeLog:
+    """One line for each part of a reply, each with the reply's usage."""
+
+    def __init__(self, home, session="c1", *, clock=time.time, cwd="/src/shop"):
+        self.path, self.clock = home / f".claude/projects/-src-shop/{session}.jsonl", clock
+        self.common = {"sessionId": session, "cwd": cwd}
+
+    def record(self, kind, message, at=None, **more):
+        stamp = {"uuid": f"u{next(_entries)}", "timestamp": iso(self.clock() if at is None else at)}
+        return line({"type": kind, "message": {"role": kind} | message} | stamp | self.common | more)
+
+    def ask(self, at=None, **more):
+        append(self.path, self.record("user", {"content": "Go on."}, at, **more))
+        return self
+
+    def result(self, at=None):
+        part = {"tool_use_id": "t", "type": "tool_result", "content": '"timestamp":"2001-01-01T00:00:00Z"'}
+        append(self.path, self.record("user", {"content": [part]}, at))
+        return self
+
+    def hidden_lines(self, output, *, text=0, writes=(), stop=True, at=None, model="claude", **usage):
+        parts = [{"type": "thinking", "thinking": "", "signature": "sealed"}]
+        parts += [{"type": "text", "text": "a" * text}] * bool(text)
+        for size in writes:
+            parts.append({"type": "tool_use", "id": f"t{next(_entries)}", "name": "Write", "input": {"c": "é" * size}})
+        message = {"id": f"m{next(_entries)}", "model": model, "usage": {"output_tokens": output} | usage}
+        message["stop_reason"] = ("tool_use" if writes else "end_turn") if stop else None
+        return [self.record("assistant", message | {"content": [part]}, at) for part in parts]
+
+    def hidden(self, output, **options):
+        append(self.path, *self.hidden_lines(output, **options))
         return self

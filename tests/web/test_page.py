@@ -55,7 +55,7 @@ def test_names_from_a_log_stay_text_in_every_view(home, page):
     assert page.locator("main img").count() == 0
     page.get_by_role("link", name="Models").click()
     expect(page.locator("figcaption")).to_contain_text("p50 100 · p95 9,000")
-    expect(page.locator("tbody th")).to_contain_text("<img-src=x-onerror=alert(1)>too few to compare")
+    expect(page.locator("tbody th").first).to_contain_text("<img-src=x-onerror=alert(1)>too few to compare")
     assert page.locator("main img").count() == 0
 
 

@@ -5,16 +5,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from otel_overthink.agents import fields
 from otel_overthink.agents.fields import STOP_BY_WORD, Count, Name, add_answer, add_thinking, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
+from otel_overthink.tail.jsontext import parse
 
 NAME = "claude-code"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+MAX_EARLY_TOKENS = 64  # a line with no stop reason can have the count from the start of the stream
+_TIMESTAMP = re.compile(rb'"timestamp":"([^"]*+)"')
 _MADE_UP = "<synthetic>"  # the model of a message that Claude Code wrote itself
 _NOT_TYPED = ("<command-", "<local-command-", "<task-notification>", "<bash-", "[Request interrupted")
 _BOOKKEEPING = ("api-request", "file-history-", "queue-operation", "permission-mode", "last-prompt", "cost-state")
@@ -27,6 +30,7 @@ class Part(Struct, gc=False):
     text: str = ""
     id: str = ""
     name: Name = ""
+    input: Raw = Raw(b"null")
 
 
 class Details(Struct, gc=False):
@@ -46,6 +50,18 @@ class Message(Struct, gc=False):
     usage: Usage = Usage()
 
 
+class ThinkingMetadata(Struct, rename="camel", gc=False):
+    level: str = ""
+    disabled: bool = False
+    max_thinking_tokens: Count | None = None
+
+    @property
+    def effort(self) -> str:
+        if self.disabled or self.max_thinking_tokens == 0 or self.level == "none":
+            return "off"
+        return label(self.level) or (f"{self.max_thinking_tokens} tokens" if self.max_thinking_tokens else "")
+
+
 class Line(Struct, rename="camel", gc=False):
     type: str = ""
     uuid: str | int | None = None
@@ -56,6 +72,7 @@ class Line(Struct, rename="camel", gc=False):
     request_id: str = ""
     agent_id: str = ""
     effort: str = ""
+    thinking_metadata: ThinkingMetadata | None = None
     thinking_duration_ms: Count = 0
     prompt_source: str = ""
     is_meta: bool = False
@@ -77,6 +94,8 @@ class ClaudeLog(LineReader):
     agent_id: str = ""
     model: str = ""
     previous: float = 0
+    effort: str = ""  # older releases log it with the prompt
+    hidden_reply: int = 0  # the latest with a hidden block
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
@@ -93,6 +112,10 @@ class ClaudeLog(LineReader):
     def expects(self, record: Line) -> bool:
         return record.type in _KINDS or record.type.startswith(_BOOKKEEPING) or record.type.endswith("-title")
 
+    def skim(self, line: bytes) -> None:
+        found = _TIMESTAMP.search(line)  # a quote inside a tool's result is escaped, so this is the line's own
+        self.previous = (found and when(found[1].decode(errors="replace"))) or self.previous
+
     def read(self, record: Line) -> Found:
         if record.type != "assistant" and record.type != "user":
             return ()
@@ -105,6 +128,8 @@ class ClaudeLog(LineReader):
         start, self.previous = self.previous, at
         parts = [Part("text", text=content)] if isinstance(content, str) else content
         if record.type == "user":
+            if record.thinking_metadata:
+                self.effort = record.thinking_metadata.effort
             typed = not agent_id and _is_typed(record, parts)
             return (Turn(self.session, key_of(f"claude-code/{record.uuid}"), at),) if typed else ()
         if message.model != _MADE_UP:
@@ -123,21 +148,29 @@ class ClaudeLog(LineReader):
             self.model,
             start,
             at,
-            line.effort and label(line.effort),
+            label(line.effort) if line.effort else self.effort,
             [],
             {},
             usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else 0,
-            usage.output_tokens,
+            usage.output_tokens if message.stop_reason or usage.output_tokens > MAX_EARLY_TOKENS else 0,
             STOP_BY_WORD.get(message.stop_reason or "", ""),
         )
         for index, part in enumerate(parts):
             if part.type == "tool_use":
-                reply.tools[key_of(part.id or f"{line.uuid}")] = part.name
+                reply.tools[key := key_of(part.id or f"{line.uuid}")] = part.name
+                if reply.key == self.hidden_reply:
+                    fields.add_visible(reply, key, parse(bytes(part.input)))
+                elif not reply.reported_tokens:  # bytes are near enough, for the rare hidden block that comes later
+                    reply.visible[key] = len(part.input)
             elif part.type == "text":
                 add_answer(reply, part.text)
+                if not reply.reported_tokens:
+                    reply.visible[key_of(f"{line.uuid}/{index}")] = len(part.text)
             elif part.type in ("thinking", "redacted_thinking"):
                 began = at - line.thinking_duration_ms / 1000 if line.thinking_duration_ms else 0
                 add_thinking(reply, part.thinking, sealed=True, key=key_of(f"{line.uuid}/{index}"), start=began, end=at)
+                if not (reply.blocks[-1].chars or reply.reported_tokens):
+                    self.hidden_reply = reply.key
                 if began and not 0 < reply.start < began:
                     reply.start = began
         return reply

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from otel_overthink.agents.fields import (
     add_answer,
     add_thinking,
+    add_visible,
     count,
     error_cause,
     session_of,
@@ -107,8 +108,10 @@ class CodexLog(LineReader):
         elif kind == "message":
             for part in tables(item.get("content")):
                 add_answer(reply, part.get("text"))
+            add_visible(reply, key, "".join(text(part.get("text")) for part in tables(item.get("content"))))
         else:
             reply.tools[key], self.reply_calls_tools = label(item.get("name")) or kind, True
+            add_visible(reply, key, item.get("arguments") or item.get("input") or item.get("action"))
         yield reply
 
     def _usage(self, usage: Json, identity: str, at: float) -> Iterator[Reply]:

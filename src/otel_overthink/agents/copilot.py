@@ -107,8 +107,10 @@ class CopilotLog(LineReader):
         for index, (thinking, sealed) in enumerate(_reasoning(data)):
             add_thinking(reply, thinking, sealed=sealed, key=key_of(f"{record['id']}/{index}"))
         add_answer(reply, data.get("content"))
+        fields.add_visible(reply, key_of(f"{record['id']}"), data.get("content"))
         for index, call in enumerate(tables(data.get("toolRequests"))):
-            reply.tools[key_of(f"{record['id']}/{index}")] = label(call.get("name"))
+            reply.tools[key := key_of(f"{record['id']}/{index}")] = label(call.get("name"))
+            fields.add_visible(reply, key, call.get("arguments"))
         reply.stop = reply.stop or ("tool" if reply.tools else "stop")
         return reply
 

@@ -59,6 +59,9 @@ class DevinDatabase(TableReader):
         add_answer(reply, message.get("content"))
         calls = tables(message.get("tool_calls"))
         add_tools(reply, (call.get("name") or table(call.get("function")).get("name") for call in calls))
+        inputs = (call.get("arguments") or table(call.get("function")).get("arguments") for call in calls)
+        for index, output in enumerate([message.get("content"), *inputs]):
+            fields.add_visible(reply, index, output)
         yield reply
 
 

@@ -1,10 +1,12 @@
 """Reads single values from a log. A value of the wrong type gives an empty one, so the rest of its record counts."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -23,6 +25,9 @@ MAX_COUNT = 10**9
 MAX_TIME = 9e9  # nanoseconds since the epoch still fit 64 bits
 Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
 Name = Annotated[str, Meta(max_length=MAX_LABEL)]
+# What a token of each kind typically costs, beside one of output.
+_RELATIVE_PRICES = {"input": 0.2, "cache_read": 0.02, "cache_write": 0.25}
+_GIT_DIR = re.compile(r"gitdir: (.+?)(?:[/\\]\.bare|[/\\]?\.git)?[/\\]worktrees[/\\]")
 _OPEN, _CLOSE = "<think>", "</think>"
 _STOPS: dict[Stop, str] = {
     "stop": "stop end_turn stop_sequence completed",
@@ -102,13 +107,24 @@ def error_cause(message: object, status: object = None) -> str:
 def session_of(agent: str, own_id: object, folder: object = None, *, parent: object = None) -> Session:
     if not (name := label(own_id)):
         raise ValueError("a session needs an id")
-    return Session(agent, name, label(parent) or None, label(folder, limit=1000))
+    folder = label(folder, limit=1000)
+    return Session(agent, name, label(parent) or None, folder, repository=_repository(folder))
+
+
+@lru_cache(maxsize=4096)
+def _repository(folder: str) -> str:
+    """A worktree's `.git` is a file that points into its repository's."""
+    if os.path.isabs(folder) and not folder.startswith(("//", "\\\\")):  # a log must not send us to a network share
+        with suppress(OSError, ValueError, UnreadableError), open_regular(os.path.join(folder, ".git")) as file:
+            if match := _GIT_DIR.match(file.read(4096).decode(errors="replace")):
+                return label(os.path.normpath(os.path.join(folder, match[1])), limit=1000)
+    return ""
 
 
 def subagent_of(parent: Session, own_id: object) -> Session:
     """For a sub-agent whose id is unique only within its parent."""
     name = label(f"{label(own_id, limit=100)}@{parent.id}")
-    return Session(parent.agent, name, parent.id, parent.folder, parent.fallback)
+    return Session(parent.agent, name, parent.id, parent.folder, parent.fallback, parent.repository)
 
 
 def neighbour(path: Path) -> dict[str, Any]:
@@ -140,6 +156,19 @@ def add_answer(reply: Reply, answer: object, *, key: int = -1) -> None:
         thinking, _, answer = answer[len(_OPEN) :].partition(_CLOSE)
         add_thinking(reply, thinking, key=key)
     reply.answered = reply.answered or bool(answer.strip())
+
+
+def add_visible(reply: Reply, key: int, output: object) -> None:
+    """Note the size of a text, or of a tool's input. A reader that can give hidden blocks calls this for each."""
+    if type(output) is not str:
+        output = "" if output is None else json.dumps(output, ensure_ascii=False, separators=(",", ":"))
+    reply.visible[key] = len(output)
+
+
+def output_price(cost: object, output_tokens: int, **other_tokens: object) -> float:
+    """The price of one output token, from what the whole reply cost."""
+    tokens = output_tokens + sum(count(number) * _RELATIVE_PRICES[kind] for kind, number in other_tokens.items())
+    return cost / tokens if isinstance(cost, int | float) and 0 < cost < MAX_COUNT and output_tokens else 0
 
 
 def add_tools(reply: Reply, names: Iterable[object]) -> None:

@@ -26,6 +26,7 @@ def _add_part(reply: Reply, part: Json, key: int) -> None:
         add_thinking(reply, part["think"], sealed=part.get("encrypted"), key=key)
     else:
         add_answer(reply, part.get("text"))
+        fields.add_visible(reply, key, part.get("text"))
 
 
 class _Wire(LineReader):
@@ -66,12 +67,17 @@ class KimiCliLog(_Wire):
         elif kind == "StepBegin":
             self.step_key, self.step_start = key, at
         # A SubagentEvent repeats what the sub-agent's own file holds.
-        elif kind in ("ContentPart", "ToolCall") or (self.step_key and kind in ("StatusUpdate", "TurnEnd")):
+        elif kind in ("ContentPart", "ToolCall") or (
+            self.step_key and kind in ("ToolCallPart", "StatusUpdate", "TurnEnd")
+        ):
             reply = Reply(self.session, self.step_key or key, "", self.step_start, at)
             if kind == "ContentPart":
                 _add_part(reply, payload, key_of(f"{key}/{text(payload.get('think'))}"))
             elif kind == "ToolCall":
                 reply.tools[key_of(f"{payload.get('id') or key}")] = label(table(payload.get("function")).get("name"))
+                fields.add_visible(reply, key, table(payload.get("function")).get("arguments"))
+            elif kind == "ToolCallPart":
+                fields.add_visible(reply, key, payload.get("arguments_part"))
             elif kind == "TurnEnd":
                 reply.stop, self.step_key = "stop", 0
             else:
@@ -106,6 +112,7 @@ class KimiCodeLog(_Wire):
                 _add_part(reply, event["part"], key_of(f"{event['uuid']}"))
             elif event["type"] == "tool.call":
                 reply.tools[key_of(f"{event['uuid']}")] = label(event.get("name"))
+                fields.add_visible(reply, key_of(f"{event['uuid']}"), event.get("args"))
             else:
                 reply.output_tokens = count(table(event.get("usage")).get("output"))
                 reply.stop = fields.stop_of(event.get("finishReason"))

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 
+from otel_overthink.agents import fields
 from otel_overthink.agents.fields import add_answer, add_thinking, count, error_cause, session_of, stop_of, table, when
 from otel_overthink.agents.reader import Agent, Found, Json, Place, TableReader, data_home
 from otel_overthink.names import label
@@ -79,6 +80,9 @@ def _reply(session: Session, key: int, start: float, message: Json, parts: dict[
     tokens, error = table(message.get("tokens")), table(message.get("error"))
     reply.reported_tokens = count(tokens.get("reasoning"))
     reply.output_tokens = count(tokens.get("output")) + reply.reported_tokens
+    cache = table(tokens.get("cache"))
+    others = {"input": tokens.get("input"), "cache_read": cache.get("read"), "cache_write": cache.get("write")}
+    reply.price = fields.output_price(message.get("cost"), reply.output_tokens, **others)
     reply.stop = stop_of(message.get("finish"))
     if error.get("name") == "MessageAbortedError":
         reply.stop = "aborted"
@@ -93,12 +97,14 @@ def _reply(session: Session, key: int, start: float, message: Json, parts: dict[
         reply.end = max(reply.end, began, ended)
         if kind == "tool":
             reply.tools[part_key] = label(part.get("tool"))
+            fields.add_visible(reply, part_key, table(part.get("state")).get("input"))
         elif kind == "reasoning" and not (ended or finished):
             reply.open_since = began
         elif kind == "reasoning":
             add_thinking(reply, part.get("text"), sealed=part.get("text") == "", key=part_key, start=began, end=ended)
         elif kind == "text" and (ended or finished):
             add_answer(reply, part.get("text"))
+            fields.add_visible(reply, part_key, part.get("text"))
     return reply
 
 

@@ -43,11 +43,21 @@ class Part(Struct, rename="camel", gc=False):
     redacted: bool = False
     text: str = ""
     name: Name = ""
+    arguments: Raw = Raw(b"null")
 
 
-class Usage(Struct, frozen=True, gc=False):
+class Cost(Struct, gc=False):
+    output: float = 0
+    total: float = 0
+
+
+class Usage(Struct, frozen=True, rename="camel", gc=False):
     reasoning: Count = 0
     output: Count = 0
+    input: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+    cost: Cost | float | None = None
 
 
 class Message(Struct, rename="camel", gc=False):
@@ -174,8 +184,11 @@ class PiLog(LineReader):
                     blocks.append(Block(len(blocks), len(thinking), 0, 0, thinking))
                 elif part.redacted or part.thinking_signature not in _NOT_SIGNATURES:
                     blocks.append(Block(len(blocks), 0))
+                    _note_visible(reply, parts)
             elif kind == "text":
                 add_answer(reply, part.text)
+        if (blocks or usage.reasoning) and usage.cost:
+            reply.price = _price(usage, usage.cost)
         if reply.stop == "error":
             reply.error = fields.error_cause(message.error_message)
         return (reply,)
@@ -185,6 +198,19 @@ class PiLog(LineReader):
             session = fields.subagent_of(parent, f"{result.tool_call_id}.{number}")
             for index, message in enumerate(tables(run.get("messages"))):
                 yield from self._message(session, fields.decode_leniently(message, _MESSAGE), f"{entry}/{index}", 0)
+
+
+def _note_visible(reply: Reply, parts: list[Part]) -> None:
+    for index, part in enumerate(parts if not (reply.reported_tokens or reply.visible) else ()):
+        fields.add_visible(reply, index, parse(bytes(part.arguments)) if part.type == "toolCall" else part.text)
+
+
+def _price(usage: Usage, cost: Cost | float) -> float:
+    if isinstance(cost, Cost) and 0 < cost.output < fields.MAX_COUNT and usage.output:
+        return cost.output / usage.output
+    total = cost.total if isinstance(cost, Cost) else cost
+    others = {"input": usage.input, "cache_read": usage.cache_read, "cache_write": usage.cache_write}
+    return total and fields.output_price(total, usage.output, **others)
 
 
 def agent_folder() -> Path:

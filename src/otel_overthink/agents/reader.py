@@ -49,6 +49,9 @@ class LineReader(Reader):
     # Matches the start of lines that change no count, to save parsing them. It may miss some, but is never wrong.
     skipped_lines: ClassVar[re.Pattern[bytes] | None] = None
 
+    def skim(self, line: bytes) -> None:
+        """Is given the last of each run of `skipped_lines`, for a reader that needs its time."""
+
     def expects(self, record: Any) -> bool:
         """Whether a record that gave nothing is of this format. Many that are not mean that the format has changed."""
         return self.recognises(record)

@@ -15,7 +15,8 @@ from otel_overthink import demo as sessions
 from otel_overthink.collector import run as collector
 from otel_overthink.config.file import Config, load_config
 from otel_overthink.config.locations import Address, default_state_dir
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import Urgency
 from otel_overthink.errors import UserError
 from otel_overthink.export.notify.targets import targets_for
 from otel_overthink.records import Session
@@ -43,13 +44,14 @@ def _config(args: Namespace) -> Config:
         listen=args.listen or config.listen,
         notify=tuple(dict.fromkeys([*config.notify, *args.notify])),
         desktop=config.desktop and not args.no_desktop,
+        min_urgency=Urgency[args.min_urgency] if args.min_urgency else config.min_urgency,
     )
 
 
 def _test_notify(config: Config) -> int:
     if not (targets := targets_for(config, config.listen.url)):
         raise UserError("there is no desktop here and no --notify URL, so pings go to the terminal only")
-    figure, advice = "this is a test", "A real ping gives the figure and its threshold here."
+    figure, advice = "this is a test", "A real ping says what happened, what it has cost and what to type."
     ping = Ping("test", Session("otel-overthink", ""), "no model", figure, advice, time.time())
     arrived = [target.send(ping) for target in targets]
     for target, sent in zip(targets, arrived, strict=True):

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from otel_overthink import __version__
@@ -49,13 +50,13 @@ def _web_url(text: str) -> str:
     return text
 
 
-GROUP_KEYS = ("model", "effort", "agent", "project", "week")
+GROUP_KEYS = ("model", "effort", "agent", "project", "day", "week")
 
 
-def _group_keys(text: str) -> list[str]:
+def _group_keys(text: str, allowed: Sequence[str] = GROUP_KEYS) -> list[str]:
     keys = list(dict.fromkeys(key.strip() for key in text.split(",")))
-    if not set(keys) <= set(GROUP_KEYS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(GROUP_KEYS)}, joined by commas")
+    if not set(keys) <= set(allowed):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(allowed)}, joined by commas")
     return keys
 
 
@@ -125,12 +126,18 @@ def _no_desktop(command: Parser) -> None:
     command.add_argument("--no-desktop", action="store_true", help="no desktop notifications")
 
 
+def _min_urgency(command: Parser) -> None:
+    text = "notify from this urgency up; low is a session that is only long (default: low, and normal on the desktop)"
+    command.add_argument("--min-urgency", choices=("low", "normal", "high"), help=text)
+
+
 def _collecting(command: Parser) -> None:
     _paths(command)
     _listen(command)
     _state_dir(command)
     command.add_argument("--notify", action="append", default=[], metavar="URL", help="also notify this Apprise URL")
     _no_desktop(command)
+    _min_urgency(command)
 
 
 def _run(command: Parser) -> None:
@@ -146,6 +153,7 @@ def _scan(command: Parser) -> None:
     keys = ", ".join(GROUP_KEYS)
     command.add_argument("--by", "--group-by", type=_group_keys, default=["model"], metavar="KEY", help=keys)
     command.add_argument("--top", type=_positive, default=10, metavar="N", help="how many worst sessions")
+    command.add_argument("--histograms", action="store_true", help="also show the block sizes of each group")
     formats = command.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print the groups as CSV")
@@ -156,6 +164,16 @@ def _inspect(command: Parser) -> None:
     command.add_argument("session", metavar="SESSION", help="an id, a unique prefix of one, a log's path, or `last`")
     _history(command)
     command.add_argument("--block", type=_positive, metavar="N", help="print that block's text from the log")
+    command.add_argument("--all", action="store_true", help="list every request of a long session")
+    _json(command)
+
+
+def _compare(command: Parser) -> None:
+    sides = command.add_argument_group("what to compare (one of these)")
+    sides.add_argument("--models", nargs=2, metavar="GLOB", help="two models")
+    sides.add_argument("--efforts", nargs=2, metavar="EFFORT", help="two efforts of one model")
+    sides.add_argument("--at", type=_moment, metavar="WHEN", help=f"before and after {_WHEN}")
+    _selection(command)
     _json(command)
 
 
@@ -167,6 +185,9 @@ def _calibrate(command: Parser) -> None:
 
 def _savings(command: Parser) -> None:
     _selection(command)
+    keys = ("role", "phase", *GROUP_KEYS)
+    by = partial(_group_keys, allowed=keys)
+    command.add_argument("--by", type=by, default=["role", "phase"], metavar="KEY", help=", ".join(keys))
     command.add_argument("--budget", type=_positive, action="append", metavar="N", help="try this token budget")
     command.add_argument("--price", type=_price, help="of a million tokens, for models with none in the config")
     _json(command)
@@ -183,6 +204,7 @@ def _stack(command: Parser) -> None:
     command.add_argument("--alertmanager", type=_address, metavar="HOST:PORT", help="default: 127.0.0.1:9093")
     command.add_argument("--webhook", type=_web_url, metavar="URL", help="where Alertmanager posts each alert")
     command.add_argument("--grafana", type=_web_url, metavar="URL", help="for the links in alerts")
+    _min_urgency(command)
 
 
 def _status(command: Parser) -> None:
@@ -218,8 +240,9 @@ _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and notify", _run),
     "demo": ("collect:demo", "see the page and the notifications on invented sessions", _demo),
     "status": ("status:status", "print one line for tmux or a status line", _status),
-    "scan": ("reports:scan", "compare the models in your history", _scan),
+    "scan": ("reports:scan", "rank the models in your history by their thinking", _scan),
     "inspect": ("reports:inspect", "show one session, request by request", _inspect),
+    "compare": ("reports:compare", "compare two models, two efforts, or before and after a date", _compare),
     "calibrate": ("reports:calibrate", "derive thresholds from your history", _calibrate),
     "savings": ("reports:savings", "show what a thinking policy would have saved", _savings),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),

@@ -3,41 +3,79 @@
 import math
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from otel_overthink.agents import AGENTS
 from otel_overthink.config.file import Config, load_config
 from otel_overthink.config.locations import default_state_dir
-from otel_overthink.count.comparison import group_sessions
+from otel_overthink.count.comparison import PERIODS, Part, day_of, group_keys, group_parts, parts_of, tally_periods
 from otel_overthink.count.session import SessionState
 from otel_overthink.errors import UserError
-from otel_overthink.names import aliased_model, label
+from otel_overthink.names import UNKNOWN, aliased_model, label, undated
 from otel_overthink.records import SPAN_AGENT
 from otel_overthink.report import store
 from otel_overthink.report.output import print_csv, print_json, print_text
-from otel_overthink.report.sessions import Selection, find_session, read_history, session_json
-from otel_overthink.sources.history import read_requests
+from otel_overthink.report.sessions import Selection, find_session, matches_model, read_history, session_json
+from otel_overthink.sources.history import Fold, read_requests
 
 
 def scan(args: Namespace) -> None:
     config = load_config(args.config, preset=args.preset)
-    selection, states = _selection(args, config), _sessions(args, config)
-    chosen = list(filter(selection.takes, states))
-    groups = group_sessions(chosen, args.by, selection.takes_model)
+    selection, by_time = _selection(args, config), bool(set(PERIODS) & set(args.by))
+    states, parts = _parts(args, config, selection, day_of if by_time else None)
+    chosen, dated = list(filter(selection.takes, states)), args.json or args.csv
+    groups = group_parts(parts, args.by, config.prices, dated=dated)
+    whole = [part for part in parts_of(chosen) if selection.takes_model(part.model)]
+    models = groups if args.by == ["model"] else group_parts(whole, ["model"], config.prices, dated=dated)
     if args.json:
-        result = {"sessions": [session_json(state, config.rules) for state in chosen]}
-        by_model = groups if args.by == ["model"] else group_sessions(chosen, ["model"], selection.takes_model)
-        result["models"] = [group.as_json() for group in by_model]
-        if by_model is not groups:
-            result["groups"] = [group.as_json() for group in groups]
-        print_json(result)
+        result = {
+            "sessions": [session_json(state, config) for state in chosen],
+            "models": [m.as_json() for m in models],
+        }
+        print_json(result if models is groups else result | {"groups": [group.as_json() for group in groups]})
     elif args.csv:
-        print_csv([session_json(s, config.rules) for s in chosen] if args.sessions else [g.as_json() for g in groups])
+        print_csv([session_json(s, config) for s in chosen] if args.sessions else [g.as_json() for g in groups])
     else:
-        from otel_overthink.report.scan_tables import print_scan
+        from otel_overthink.report import scan_tables
 
-        print_scan(groups, chosen, [state.session.id for state in states], config.rules, args.top)
+        scan_tables.print_findings(models, chosen, config)
+        if groups:
+            scan_tables.print_groups(groups)
+            scan_tables.print_histograms(groups if args.histograms else [], config.rules["block_chars"])
+            scan_tables.print_worst(chosen, [state.session.id for state in states], config, args.top)
+
+
+def compare(args: Namespace) -> None:
+    from otel_overthink.report import compare as report
+
+    if sum(one is not None for one in (args.models, args.efforts, args.at)) != 1:
+        raise UserError("compare takes one of --models A B, --efforts A B and --at WHEN")
+    config = load_config(args.config)
+    period_of = None if args.at is None else partial(report.period_around, moment=args.at)
+    _, parts = _parts(args, config, _selection(args, config), period_of)
+    if args.models:
+        patterns = [aliased_model(name, config.aliases) for name in args.models]
+        sides = {name: [part for part in parts if matches_model(part.model, [name])] for name in patterns}
+        known = {undated(part.model) for part in parts}
+    elif args.efforts:
+        used = [{undated(part.model) for part in parts if (part.effort or UNKNOWN) == one} for one in args.efforts]
+        if len(both := used[0] & used[1]) > 1 or (all(used) and not both):
+            names = ", ".join(sorted(both or used[0] | used[1]))
+            raise UserError(f"efforts differ between models, so choose one that ran at both with --model: {names}")
+        parts = [part for part in parts if undated(part.model) in both or not both]
+        sides = {name: [part for part in parts if (part.effort or UNKNOWN) == name] for name in args.efforts}
+        known = {part.effort or UNKNOWN for part in parts}
+    else:
+        sides = {name: [part for part in parts if part.period == name] for name in ("before", "after")}
+        known = {f"replies {part.period} that time" for part in parts}
+    if len(sides) < 2:
+        raise UserError("the two sides are the same")
+    if empty := [name for name, own in sides.items() if not own]:
+        raise UserError(f"no replies for {label(empty[0])!r}; this history has: {', '.join(sorted(known)) or 'none'}")
+    (print_json if args.json else report.print_comparison)(report.compare(sides, config.prices))
 
 
 def inspect(args: Namespace) -> None:
@@ -63,7 +101,7 @@ def inspect(args: Namespace) -> None:
         raise UserError(f"found no session{label(about)}; `otel-overthink scan` lists the ids")
     if not args.block:
         details = session_details(state, requests, config)
-        print_json(details) if args.json else print_details(details, config.rules)
+        print_json(details) if args.json else print_details(details, config.rules, every_request=args.all)
     elif (text := block_text(requests, args.block)) is None:
         raise UserError(f"--block {args.block}: the session has {state.tally.blocks:,} readable blocks")
     elif args.json:
@@ -77,7 +115,7 @@ def calibrate(args: Namespace) -> None:
 
     config = load_config(args.config, preset=args.preset)
     selection = _selection(args, config)
-    chosen = filter(selection.takes, _sessions(args, config))
+    chosen = filter(selection.takes, _read(args, config)[0])
     models = [(name, model) for state in chosen for name, model in state.models.items() if selection.takes_model(name)]
     baseline = [aliased_model(model, config.aliases) for names in args.baseline for model in names.split(",")]
     (print_json if args.json else calibration.print_calibration)(calibration.calibrate(models, baseline, config.rules))
@@ -85,19 +123,17 @@ def calibrate(args: Namespace) -> None:
 
 def savings(args: Namespace) -> None:
     from otel_overthink.report import savings as report
-    from otel_overthink.report.savings import print_savings
 
     config = load_config(args.config)
-    selection = _selection(args, config)
+    selection, by = _selection(args, config), group_keys(args.by)
     scenarios = report.scenarios_for(config.roles, sorted(set(args.budget or report.DEFAULT_BUDGETS)))
-    if folder := _store(args):
-        spent = report.add_up(store.replay(folder, config, selection), scenarios)
-    else:
-        results = read_history(args.paths, config, partial(report.add_up, scenarios=scenarios))
-        chosen = {state.key for result in results for state in result.sessions if selection.takes(state)}
-        spent = {key: one for result in results for key, one in result.folded.items() if key[0] in chosen}
-    spent = {key: one for key, one in spent.items() if selection.takes_model(key[3])}
-    (print_json if args.json else print_savings)(report.savings(spent, scenarios, config.prices, args.price))
+    states, spent = _read(
+        args, config, partial(report.add_up, scenarios=scenarios, by_time=bool(set(PERIODS) & set(by)))
+    )
+    sessions = {state.key: state.session for state in states if selection.takes(state)}
+    spent = {key: one for key, one in spent.items() if key.session in sessions and selection.takes_model(key.model)}
+    result = report.savings(spent, sessions, scenarios, by, config.prices, args.price, dated=args.json)
+    print_json(result) if args.json else report.print_savings(result, by)
 
 
 def sources(args: Namespace) -> None:
@@ -117,12 +153,32 @@ def _store(args: Namespace) -> Path | None:
     return args.state_dir or (default_state_dir() if args.store else None)
 
 
-def _sessions(args: Namespace, config: Config) -> list[SessionState]:
+def _read(args: Namespace, config: Config, fold: Fold | None = None) -> tuple[list[SessionState], dict[Any, Any]]:
+    """The sessions, and what `fold` makes of their events."""
     if folder := _store(args):
         states = store.sessions(folder)
+        folded = fold(store.replay(folder, config, states)) if fold else {}
     else:
-        states = [state for result in read_history(args.paths, config) for state in result.sessions]
-    return sorted(states, key=lambda state: (state.start, state.session.id))
+        results = read_history(args.paths, config, fold)
+        states = [state for result in results for state in result.sessions]
+        folded = {key: value for result in results for key, value in (result.folded or {}).items()}
+    return sorted(states, key=lambda state: (state.start, state.session.id)), folded
+
+
+def _parts(
+    args: Namespace, config: Config, selection: Selection, period_of: Callable[[float], str] | None
+) -> tuple[list[SessionState], list[Part]]:
+    """All sessions, and the chosen parts of them."""
+    states, folded = _read(args, config, partial(tally_periods, period_of=period_of) if period_of else None)
+    chosen = {state.key: state for state in states if selection.takes(state)}
+    parts = [
+        Part(chosen[k].session, model, effort, tally, p)
+        for (k, model, effort, p), tally in folded.items()
+        if k in chosen
+    ]
+    return states, [
+        part for part in (parts if period_of else parts_of(chosen.values())) if selection.takes_model(part.model)
+    ]
 
 
 def _selection(args: Namespace, config: Config) -> Selection:

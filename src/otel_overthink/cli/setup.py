@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from otel_overthink.config.file import load_config
 from otel_overthink.config.locations import default_state_dir
+from otel_overthink.count.rules import Urgency
 from otel_overthink.errors import UserError
 from otel_overthink.install import pi
 from otel_overthink.install import service as services
@@ -21,6 +22,7 @@ def stack(args: Namespace) -> None:
         args.alertmanager or default.alertmanager,
         args.webhook or "",
         args.grafana or default.grafana,
+        Urgency[args.min_urgency] if args.min_urgency else config.min_urgency,
     )
     contents = stack_files(config.rules, wiring)
     for copy in write_stack(args.folder, contents):
@@ -70,6 +72,7 @@ def _run_arguments(args: Namespace) -> list[str]:
         "state-dir": args.state_dir and args.state_dir.absolute(),
         "preset": args.preset,
         "listen": args.listen,
+        "min-urgency": args.min_urgency,
     }
     return [
         *(str(path.absolute()) for path in args.paths),

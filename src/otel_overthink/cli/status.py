@@ -8,7 +8,9 @@ from typing import Any
 
 from otel_overthink.config.file import load_config
 from otel_overthink.config.locations import ServerInfo, default_state_dir, read_server_info
+from otel_overthink.count.rules import Level
 from otel_overthink.errors import UserError
+from otel_overthink.names import undated
 
 TIMEOUT_SECONDS = 2
 
@@ -19,23 +21,41 @@ def status(args: Namespace) -> None:
     answer = _ask(left if left and (not args.listen or left.url == asked) else ServerInfo(asked, config.token))
     sessions = [s for s in (answer or {}).get("sessions", []) if s["id"].startswith(args.session)]
     unmuted = [session for session in sessions if not session["muted"]]
-    worst = unmuted[0] if unmuted and unmuted[0]["level"] != "ok" else None
+    raised = [session for session in unmuted if session["level"] != "ok"]  # the most urgent first
+    unmeasured = [session for session in sessions if session.get("how_to_measure")]
+    worst = raised[0] if raised else None
     if args.json:
-        level = worst["level"] if worst else "ok" if answer else None
-        print(json.dumps({"running": bool(answer), "level": level, "active": len(sessions), "worst": worst}))
+        level = max((one["level"] for one in raised), key=lambda name: Level[name], default="ok" if answer else None)
+        found = {"running": bool(answer), "level": level, "active": len(sessions), "worst": worst}
+        print(json.dumps(found | {"urgency": worst and worst.get("urgency"), "unmeasured": len(unmeasured)}))
         return
     if not answer:
         line = "off (not running)"
     elif worst:
-        model = next(one for one in worst["shares"] if one["level"] == worst["level"])
-        others = sum(session["level"] != "ok" for session in unmuted[1:])
-        parts = [worst["level"].upper(), model["model"], worst["project"] and f"in {worst['project']}"]
-        parts += [model["figure"] and f"- {model['figure'].partition(' (')[0]}", f"(+{others} more)" if others else ""]
-        line = " ".join(filter(None, parts))
+        line = _describe(worst) + (f" (+{len(raised) - 1} more)" if raised[1:] else "")
+        line += f"; {len(unmeasured)} unmeasured" if unmeasured else ""
+    elif unmeasured:
+        line = f"{len(unmeasured)} of {len(sessions)} active unmeasured; to measure, {unmeasured[0]['how_to_measure']}"
     else:
         line = f"ok, {len(sessions)} active" if answer["ready"] else "reading history"
     # tmux takes # as the start of a style or a format.
     print(f"overthink: {line}".replace("#", "_"))
+
+
+def _describe(session: dict[str, Any]) -> str:
+    urgent = [one for one in session["shares"] if one.get("urgency") == session.get("urgency")]
+    model = max(urgent, key=lambda one: Level[one["level"]])
+    parts = [model["level"].upper(), "(long session)" * (model.get("urgency") == "low"), undated(model["model"])]
+    parts += [session["project"] and f"in {session['project']}"]
+    parts += [model["figure"] and f"- {model['figure'].partition(' (')[0]}"]
+    parts += ["(estimated)" * (model.get("measurement") == "estimated")]
+    line = " ".join(filter(None, parts))
+    if better := session.get("improvement"):
+        now = f"effort {better['effort']}" if better["model"] == model["model"] else undated(better["model"])
+        line += (
+            f"; the switch to {now} worked: {better['tokens_before']:,} to {better['tokens_after']:,} tokens a reply"
+        )
+    return line
 
 
 def _ask(server: ServerInfo) -> dict[str, Any] | None:

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     path: str
     checkpoint: Checkpoint
     modified: float
+    at_rest: bool = True
 
 
 class Batch(msgspec.Struct, array_like=True):
@@ -31,8 +32,9 @@ class Batch(msgspec.Struct, array_like=True):
 
 
 def read_batch(job: Job, aliases: Mapping[str, str], examine_from: float) -> Batch:
-    """Before `examine_from`, history is only counted: exact times and the search for loops cost more."""
-    reading = Reading(job.path, job.checkpoint, aliases, max_bytes=SLICE_BYTES, quick=job.modified < examine_from)
+    """Before `examine_from`, history is only counted: the search for loops costs more."""
+    quick = job.modified < examine_from
+    reading = Reading(job.path, job.checkpoint, aliases, max_bytes=SLICE_BYTES, quick=quick, at_rest=job.at_rest)
     records = [record for page in reading for record in page]
     for record in records:
         if type(record) is Reply and record.blocks:

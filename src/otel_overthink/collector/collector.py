@@ -77,7 +77,7 @@ class Collector:
     def _begin(self) -> Follower:
         with self.store.write() as db:
             use_edges(db, block_edges(self.config.rules))
-            deliveries.forget_other_targets(db, self.writer.targets)
+            deliveries.forget_other_targets(db, list(self.writer.targets))
         self.follower = Follower(self.writer, self._roots, self._started)
         return self.follower
 

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 STEP_SECONDS = 0.1
 STEP_RECORDS = 14_000
 LOOK_AHEAD_FILES = 400
+REST_SECONDS = 2  # after this long with no change, the lines of a log's last reply have all arrived
 HEAD_BYTES = 256 << 10
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 
@@ -41,6 +42,8 @@ class Follower:
         self._ahead = ReadAhead(writer.config.aliases)
         self._vanished: list[str] = []
         self._warned: set[str] = set()
+        self._held: dict[str, float] = {}  # the logs with a partial reply, and when they were read
+        self._now = now
         self.tree.walk()
         with writer.store.write() as db:
             self._watched_since = {root: first_watched(db, root.path, now) for root in roots}
@@ -60,7 +63,9 @@ class Follower:
         After a StoreError this Follower is ahead of the store: close it and make another.
         """
         batches: list[tuple[str, Batch]] = []
-        for urgent in self._enqueue(self.tree.take_changed() + self.health.due_for_retry(), now):
+        self._now = now
+        rested = [path for path in self._held if self._has_rested(path)]
+        for urgent in self._enqueue(self.tree.take_changed() + self.health.due_for_retry() + rested, now):
             limit = self.read_bytes + SLICE_BYTES
             while self.read_bytes < limit and (path := self.queue.next_for(urgent, self._modified, self._begins)):
                 batches.append((path, self._read(path, now)))
@@ -81,6 +86,7 @@ class Follower:
                 self.health.forget(path)
                 self._checkpoints.pop(path, None)
                 self._warned.discard(path)
+                self._held.pop(path, None)
                 self._vanished.append(path)
             elif checkpoint := self._checkpoint_to_continue(path):
                 stamp = files[path][1]
@@ -97,7 +103,9 @@ class Follower:
         """None if there is nothing to read."""
         root, stamp = self.tree.files[path]
         checkpoint = self._checkpoints.get(path)
-        if checkpoint and checkpoint.stamp == stamp and not checkpoint.unfinished:
+        if checkpoint and checkpoint.held:
+            self._held.setdefault(path, self._now)
+        if checkpoint and checkpoint.stamp == stamp and not (checkpoint.unfinished or self._has_rested(path)):
             self.health.note(path, root.agent, checkpoint, "", stamp.modified)
             return None
         if not checkpoint or checkpoint.stamp.inode not in (0, stamp.inode):
@@ -138,7 +146,12 @@ class Follower:
             self._ahead.order(upcoming(), self._examine_from(now))
 
     def _job(self, path: str) -> Job:
-        return Job(path, self._checkpoints[path], self._modified(path))
+        checkpoint, stamp = self._checkpoints[path], self.tree.files[path][1]
+        old = stamp.modified < self._now - self._config.active_seconds
+        return Job(path, checkpoint, stamp.modified, old or (checkpoint.stamp == stamp and self._has_rested(path)))
+
+    def _has_rested(self, path: str) -> bool:
+        return not 0 <= self._now - self._held.get(path, self._now) < REST_SECONDS
 
     def _modified(self, path: str) -> float:
         return self.tree.files[path][1].modified
@@ -157,6 +170,9 @@ class Follower:
         batch = self._ahead.take(self._job(path), self._examine_from(now))
         self._checkpoints[path] = batch.checkpoint
         self.read_bytes += batch.bytes_read
+        self._held.pop(path, None)
+        if batch.checkpoint.held and not batch.problem:
+            self._held[path] = now
         if batch.problem or not batch.checkpoint.unfinished:
             self.queue.remove(path)
         root, stamp = self.tree.files[path]

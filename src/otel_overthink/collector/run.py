@@ -39,14 +39,13 @@ def run(
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(state_dir)))
         server = stack.enter_context(closing(Server(config, state_dir)))
-        targets = [Terminal(), *targets_for(config, server.address.url)]
+        targets = [Terminal(server.address.url), *targets_for(config, server.address.url)]
         notifiers = [Notifier(store, target) for target in targets]
         on_ping: list[Callable[[], None]] = [notifier.wake for notifier in notifiers]
         on_poll: list[Callable[[], None]] = []
         export_since, store_id = _prepare_export(store, since)
-        writer = Writer(
-            store, config, [t.id for t in targets], export_since if traces else None, lambda: _call(on_ping)
-        )
+        urgencies = {target.id: config.min_urgency or target.min_urgency for target in targets}
+        writer = Writer(store, config, urgencies, export_since if traces else None, lambda: _call(on_ping))
         collector = stack.enter_context(closing(Collector(writer, roots)))
         report = StartupReport(collector, on_ready)
         loop = Loop(collector, lambda: _call([*on_poll, report.update]))

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from otel_overthink.config.locations import Address, default_config_file
 from otel_overthink.count.engine import Options
 from otel_overthink.count.phases import PHASES, PLANNING_TOOLS, Effort, Role
-from otel_overthink.count.rules import DEFAULT_RULES, PRESETS, STEPS, Rule
+from otel_overthink.count.rules import DEFAULT_RULES, PRESETS, STEPS, URGENCIES, Rule, Urgency
 from otel_overthink.errors import UserError
 from otel_overthink.names import aliased_model, model_name
 
@@ -32,6 +32,7 @@ class Config(Options, frozen=True):
     token: str = ""
     notify: tuple[str, ...] = ()
     desktop: bool = True
+    min_urgency: Urgency = Urgency.none  # which leaves it to each target
     aliases: dict[str, str] = {}
 
 
@@ -63,6 +64,7 @@ _KEYS = {
     "token": _TEXT,
     "notify": _TEXTS,
     "desktop": _FLAG,
+    "min_urgency": _one_of([urgency.name for urgency in URGENCIES]),
     "rules": dict.fromkeys(DEFAULT_RULES, _RULE | {"enabled": _FLAG, "min_chars": _WHOLE}),
     "never_ping": {"projects": _TEXTS, "models": _TEXTS},
     "aliases": {"*": _TEXT},
@@ -101,6 +103,7 @@ def _checked(value: Any, schema: Any, *keys: str) -> Any:
 def _config(values: dict[str, Any], folder: Path, preset: str | None) -> Config:
     rules, never_ping, policy = (values.pop(key, {}) for key in ("rules", "never_ping", "policy"))
     aliases = {model_name(name): model_name(other) for name, other in values.get("aliases", {}).items()}
+    values["min_urgency"] = Urgency[values.get("min_urgency", "none")]
     preset_in_file = values.pop("preset", "default")
     try:
         values |= {"listen": Address.parse(values["listen"])} if "listen" in values else {}

@@ -8,8 +8,9 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded, in_trouble, step_up
+from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded
 from otel_overthink.count.phases import PLANNING_TOOLS, Role
+from otel_overthink.count.pings import Subject, in_trouble, step_up
 from otel_overthink.count.rules import DEFAULT_RULES, Rules, rules_at
 from otel_overthink.count.session import ModelState, SessionState
 from otel_overthink.count.turns import QUIET_SECONDS, TurnState
@@ -132,11 +133,11 @@ class Engine:
                 if detail:
                     self._begin_turn(state, key, start)
             elif detail:
-                self.count(state, record)
+                self.count(state, record, request=state.user_turns)
                 turn = self.turn(state.turn) or self._begin_turn(state, key_of(f"{key}"), start)
                 keys[key] = self.keep(record, state.turn, turn, live)
             else:
-                (state.models.get(record.model) or state.model_named(record.model)[1]).add(record)
+                (state.models.get(record.model) or state.model_named(record.model)[1]).add(record, state.user_turns)
                 keys[key] = None if whole else key
                 if not whole:
                     self.replies[key] = (owner, 0, record)
@@ -145,7 +146,8 @@ class Engine:
         """A block is being written now. `since` is 0 once it has ended."""
         self.touch(state := self.session(session), self.now, self.now, live=True)
         name, model = state.model_named(model_name)
-        state.model = name if since else state.model
+        if since and name != state.model:
+            state.model, state.since_switch = name, 0
         model.streamed_block = max(model.streamed_block, chars)
         model.open_since, model.open_chars = since, chars if since else 0
         return model
@@ -206,13 +208,15 @@ class Engine:
                     model.silence()
         state.start, state.end = min(state.start or start, start), max(state.end, end)
 
-    def count(self, state: SessionState, reply: Reply, before: Reply | None = None) -> None:
+    def count(self, state: SessionState, reply: Reply, before: Reply | None = None, *, request: int = 0) -> None:
         if not (model := state.models.get(name := reply.model)):
             name, model = state.model_named(name)
         if before:
             model.revise(before, reply)
         else:
-            model.add(reply)
+            same = name == state.model and reply.effort == model.effort
+            state.since_switch = state.since_switch + 1 if same else 1
+            model.add(reply, request)
             state.model = name
         model.open_since, model.open_chars = reply.open_since, 0
         if self.detail and (kinds := model.trouble.watch(reply, before)):
@@ -296,16 +300,21 @@ class Engine:
         if key in self.changed:
             state.last_at = min(max(state.last_at, state.end), self.now)
         for name, model in state.models.items():
-            level, kinds = model.level_under(rules), self._trouble.pop((key, name), [])
-            if level == model.level and not kinds:
+            (level, urgency), kinds = model.judged(rules), self._trouble.pop((key, name), [])
+            if (level, urgency) == (model.level, model.urgency) and not kinds:
                 continue
             silent = not self.changed.get(key) or state.muted or self.options.never_pings(state.session, name)
-            if level > model.level:
-                model.level, reached = level, rules_at(rules, model.figures, level)
-                ping = step_up(state.session, name, model.figures, level, reached, self.now)
-                self._events.append(LevelRaised(ping, silent, level, [rule.name for rule in reached]))
+            tally = model.tally.priced(name, self.options.prices)
+            currency = "$" if tally.cost == model.tally.cost else ""  # agents log dollars; a config has any currency
+            streaming = (state.open_seconds(model, self.now) or 0) if model.open_chars else 0
+            subject = Subject(state.session, name, model.effort, tally, currency, streaming)
+            if (level, urgency) != (model.level, model.urgency):
+                model.level, model.urgency = level, urgency
+                ping = step_up(subject, model.figures, level, urgency, rules, self.now)
+                reached = [rule.name for rule in rules_at(rules, model.figures, level)]
+                self._events.append(LevelRaised(ping, silent, level, reached))
             for kind in kinds:
-                ping = in_trouble(state.session, name, kind, cause := model.trouble.found[kind], self.now)
+                ping = in_trouble(subject, kind, cause := model.trouble.found[kind], self.now)
                 self._events.append(TroubleFound(ping, silent, cause))
             if silent:
                 model.silence()

@@ -29,18 +29,17 @@ class Usage(Struct, array_like=True, gc=False):
     tokens: int
     seconds: float
     end: float
+    effort: str = ""
+    price: float = 0
 
 
 Phased = list[tuple[str, Usage]]
 
 
 def _usage_of(reply: Reply) -> Usage:
-    """Where the log does not time the thinking, the reply's time is split by tokens."""
     if not (reply.blocks or reply.reported_tokens):
-        return Usage(reply.model, 0, 0, reply.end)
-    tokens = reply.tokens
-    seconds = reply.timed_seconds or (reply.end - reply.start) * tokens / max(tokens, reply.output_tokens, 1)
-    return Usage(reply.model, tokens, seconds, reply.end)
+        return Usage(reply.model, 0, 0, reply.end, reply.effort)
+    return Usage(reply.model, tokens := reply.tokens, reply.seconds(tokens), reply.end, reply.effort, reply.price)
 
 
 class PhaseTracker(Struct, omit_defaults=True):

@@ -9,6 +9,8 @@ PROBES = 24
 PROBE_CHARS = 120
 PROBE_COPIES = 4
 MIN_LOOP_CHARS = 600
+MASKED_CHARS = 200_000
+_NUMBER = re.compile(r"\d+")
 
 SHINGLE_BYTES = 20
 SKETCH_SLOTS = 64
@@ -20,12 +22,20 @@ _SHINGLE = re.compile(rb"(?s)[%b](?=(.{%d}))" % (re.escape(bytes(range(0, 256, 8
 
 
 def repeats_itself(text: str) -> bool:
-    """True if at least a quarter of the passages sampled from the text occur in it four times or more."""
+    """True if a quarter of the text occurs in it four times or more, as it is or but for running numbers."""
+    if _mostly_copies(text, 0):
+        return True
+    # Arithmetic and tables of figures also differ only in their numbers, but they have few words.
+    return _mostly_copies(_NUMBER.sub("#", text[-MASKED_CHARS:]), PROBE_CHARS // 2)
+
+
+def _mostly_copies(text: str, min_letters: int) -> bool:
     if len(text) < MIN_LOOP_CHARS:
         return False
     starts = (probe * (len(text) - PROBE_CHARS) // (PROBES - 1) for probe in range(PROBES))
-    repeated = sum(text.count(text[start : start + PROBE_CHARS]) >= PROBE_COPIES for start in starts)
-    return repeated * 4 >= PROBES
+    probes = (text[start : start + PROBE_CHARS] for start in starts)
+    repeated = [probe for probe in probes if text.count(probe) >= PROBE_COPIES]
+    return sum(sum(map(str.isalpha, probe)) >= min_letters for probe in repeated) * 4 >= PROBES
 
 
 def sketch(text: str) -> bytes:

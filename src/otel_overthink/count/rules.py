@@ -8,8 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 WINDOW_REPLIES = 20
-ADVICE = "Switch model; failing that, lower the effort if it can be lowered."
-QUIET_HINT = "Long sessions reach this count too: --preset quiet never warns on the count alone."
+HEAVY_CHARS_PER_REPLY = 750  # a model that averages this is heavy, and not just in a long session
 
 
 class Level(IntEnum):
@@ -21,17 +20,34 @@ class Level(IntEnum):
     critical = 3
 
 
+class Urgency(IntEnum):
+    """How much a level deserves to interrupt."""
+
+    none = 0
+    low = 1
+    normal = 2
+    high = 3
+
+    @property
+    def json(self) -> str | None:
+        return self.name if self else None
+
+
 STEPS = (Level.warn, Level.alert, Level.critical)
+URGENCIES = (Urgency.low, Urgency.normal, Urgency.high)
 
 
 class Figures(NamedTuple):
-    """What the rules judge of one model in one session. Each figure is named after its rule."""
+    """What the rules judge of one model in one session. The first five are named after their rules."""
 
     block_chars: int = 0
     session_blocks: int = 0
     session_chars: int = 0
     reply_tokens: int = 0
     window_tokens: int = 0
+    # The count and the sum when the model last averaged HEAVY_CHARS_PER_REPLY. Unlike an average, these never fall.
+    heavy_blocks: int = 0
+    heavy_chars: int = 0
 
 
 class Rule(Struct, frozen=True):
@@ -51,8 +67,24 @@ class Rule(Struct, frozen=True):
     def level(self, figures: Figures) -> Level:
         return self.level_at(self.value(figures)) if figures.session_chars >= self.min_chars else Level.ok
 
+    def urgency(self, figures: Figures) -> Urgency:
+        if not (level := self.level(figures)):
+            return Urgency.none
+        if level == Level.critical or self.name == "window_tokens":
+            return Urgency.high
+        if self.name == "session_blocks":
+            return Urgency.normal if self.level_at(figures.heavy_blocks) else Urgency.low
+        if self.name == "session_chars":
+            return Urgency.high if self.level_at(figures.heavy_chars) else Urgency.low
+        return Urgency.high if self.name == "reply_tokens" and level == Level.alert else Urgency.normal
+
     def level_at(self, value: int) -> Level:
-        return max((level for level, limit in self.thresholds.items() if value - self.over >= limit), default=Level.ok)
+        reached = Level.ok
+        for level, limit in self.thresholds.items():  # they rise
+            if value - self.over < limit:
+                break
+            reached = level
+        return reached
 
 
 def _steps(*limits: int) -> dict[Level, int]:
@@ -82,13 +114,13 @@ def rules_at(rules: Rules, figures: Figures, level: Level) -> list[Rule]:
     return [rule for rule in rules.values() if level and rule.level(figures) == level]
 
 
-def describe(reached: Iterable[Rule], figures: Figures, level: Level) -> str:
-    return "; ".join(f"{r.value(figures):,} {r.unit} (threshold {r.thresholds[level]:,})" for r in reached)
+def describe(reached: Iterable[Rule], figures: Figures) -> str:
+    limits = [(rule, rule.thresholds.get(rule.level(figures))) for rule in reached]
+    return "; ".join(f"{rule.value(figures):,} {rule.unit} (threshold {at:,})" for rule, at in limits if at)
 
 
-def advice_for(reached: Iterable[Rule]) -> str:
-    count_alone = [(rule.name, rule.min_chars) for rule in reached] == [("session_blocks", 0)]
-    return f"{ADVICE} {QUIET_HINT}" if count_alone else ADVICE
+def urgency_of(rules: Rules, figures: Figures) -> Urgency:
+    return max(rule.urgency(figures) for rule in rules.values())
 
 
 def block_edges(rules: Rules) -> list[int]:

@@ -1,9 +1,21 @@
 """What is known of a session, and of each model in it. The store saves these by field name."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from msgspec import Struct, field
 
-from otel_overthink.count.events import Ping
-from otel_overthink.count.rules import WINDOW_REPLIES, Figures, Level, Rules, level_of
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import (
+    HEAVY_CHARS_PER_REPLY,
+    WINDOW_REPLIES,
+    Figures,
+    Level,
+    Rules,
+    Urgency,
+    level_of,
+    urgency_of,
+)
 from otel_overthink.count.tally import Tally
 from otel_overthink.count.trouble import TroubleWatch
 from otel_overthink.names import OVERFLOW
@@ -12,6 +24,7 @@ from otel_overthink.records import Reply, Session, Turn, session_key
 MAX_NAMES = 32  # of the models in a session, and of a model's efforts
 # After this long with no report, the agent that was streaming a block is taken to have died.
 STREAM_SILENCE_SECONDS = 60
+REPLIES_TO_CONFIRM = 3  # that a switch has worked
 
 
 class ModelState(Struct, omit_defaults=True):
@@ -22,18 +35,23 @@ class ModelState(Struct, omit_defaults=True):
     window: list[int] = []  # the tokens of its latest replies
     window_keys: list[int] = []
     max_window_tokens: int = 0
+    heavy_blocks: int = 0
+    heavy_chars: int = 0
     streamed_block: int = 0  # the largest block reported while it streamed, which may never reach the log
     open_since: float = 0
     open_chars: int = 0
     trouble: TroubleWatch = field(default_factory=TroubleWatch)
     level: Level = Level.ok
     silenced: Level = Level.ok  # reached in old logs, while muted, or before the session was resumed
+    urgency: Urgency = Urgency.none
+    silenced_urgency: Urgency = Urgency.none
     silenced_trouble: list[str] = []
     last_ping: Ping | None = None
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Reply, request: int = 0) -> None:
         self.effort, window = reply.effort, self.window
-        tokens = (self.efforts.get(reply.effort) or self._tally_for(reply.effort)).add(reply)
+        tally = self.efforts.get(reply.effort) or self._tally_for(reply.effort)
+        tokens = tally.add(reply, request)
         if reply.totals_replies:
             each, rest = divmod(tokens, reply.totals_replies)
             for back in range(min(reply.totals_replies, len(window))):
@@ -43,11 +61,22 @@ class ModelState(Struct, omit_defaults=True):
             self.window_keys.append(reply.key)
             if len(window) > WINDOW_REPLIES:
                 del window[0], self.window_keys[0]
-        if tokens and (total := sum(window)) > self.max_window_tokens:
-            self.max_window_tokens = total
+        if tokens:
+            if (total := sum(window)) > self.max_window_tokens:
+                self.max_window_tokens = total
+            if len(self.efforts) > 1 or tally.chars >= tally.replies * HEAVY_CHARS_PER_REPLY:
+                self.note_heavy()
+
+    def note_heavy(self) -> None:
+        blocks = chars = replies = 0
+        for tally in self.efforts.values():
+            blocks, chars, replies = blocks + tally.blocks, chars + tally.chars, replies + tally.replies
+        if chars >= replies * HEAVY_CHARS_PER_REPLY:
+            self.heavy_blocks, self.heavy_chars = blocks, chars
 
     def revise(self, before: Reply, after: Reply) -> None:
         self._tally_for(after.effort).revise(before, after)
+        self.note_heavy()
         if after.key in self.window_keys:
             self.window[self.window_keys.index(after.key)] += after.tokens - before.tokens
             self.max_window_tokens = max(self.max_window_tokens, sum(self.window))
@@ -56,7 +85,8 @@ class ModelState(Struct, omit_defaults=True):
         return self.efforts.setdefault(_bounded(effort, self.efforts), Tally())
 
     def silence(self) -> None:
-        self.silenced, self.silenced_trouble = self.level, list(self.trouble.found)
+        self.silenced, self.silenced_urgency = self.level, self.urgency
+        self.silenced_trouble = list(self.trouble.found)
 
     @property
     def tally(self) -> Tally:
@@ -67,11 +97,31 @@ class ModelState(Struct, omit_defaults=True):
     def figures(self) -> Figures:
         tally = self.tally
         largest = max(tally.max_block, self.streamed_block)
-        return Figures(largest, tally.blocks, tally.chars, tally.max_reply_tokens, self.max_window_tokens)
+        peaks = (tally.max_reply_tokens, self.max_window_tokens, self.heavy_blocks, self.heavy_chars)
+        return Figures(largest, tally.blocks, tally.chars, *peaks)
 
-    def level_under(self, rules: Rules) -> Level:
+    def judged(self, rules: Rules) -> tuple[Level, Urgency]:
         """Lowered thresholds apply at once. Raised ones leave a level where it was, since it never falls."""
-        return max(self.level, level_of(rules, self.figures))
+        if not (level := max(self.level, level_of(rules, figures := self.figures))):
+            return level, Urgency.none
+        return level, max(self.urgency, urgency_of(rules, figures), Urgency.low)
+
+
+class Verdict(NamedTuple):
+    """A session's highest level and urgency. `model` reached the level, unless that is ok."""
+
+    level: Level
+    urgency: Urgency
+    model: str | None
+
+
+class Improvement(NamedTuple):
+    """A switch that worked: the model and effort now in use, and the thinking tokens for each reply."""
+
+    model: str
+    effort: str
+    tokens_before: int
+    tokens_after: int
 
 
 class SessionState(Struct, omit_defaults=True):
@@ -89,6 +139,7 @@ class SessionState(Struct, omit_defaults=True):
     has_main_log: bool = False
     fallback_until: float = 0
     muted: bool = False
+    since_switch: int = 0  # replies since the model or the effort last changed
 
     def admits(self, record: Reply | Turn) -> bool:
         """Takes each stretch of a session from one log: the main one, or a fallback until the main one appears."""
@@ -124,11 +175,28 @@ class SessionState(Struct, omit_defaults=True):
         used = [effort for effort, tally in efforts.items() if tally.tokens]
         return max(used, key=lambda effort: efforts[effort].tokens, default="") or None
 
-    def level(self, rules: Rules) -> tuple[Level, str | None]:
-        """The highest level of its models, and the model that reached it unless that level is ok."""
-        levels = [(model.level_under(rules), _amount(model.tally), name) for name, model in self.models.items()]
-        level, _, name = max(levels, default=(Level.ok, None, None))
-        return level, name if level else None
+    def verdict(self, rules: Rules) -> Verdict:
+        found = [(*model.judged(rules), _amount(model.tally), name) for name, model in self.models.items()]
+        level, _, _, name = max(found, default=(Level.ok, None, None, None))
+        return Verdict(level, max((one[1] for one in found), default=Urgency.none), name if level else None)
+
+    def priced(self, prices: Mapping[str, float]) -> Tally:
+        return Tally.total(model.tally.priced(name, prices) for name, model in self.models.items())
+
+    def improvement(self, rules: Rules) -> Improvement | None:
+        """Since the switch from a model or effort that overthought, thinking is under half of its worst."""
+        if not (current := self.models.get(self.model)) or self.since_switch < REPLIES_TO_CONFIRM:
+            return None
+        recent, tally = current.window[-self.since_switch :], current.efforts.get(current.effort)
+        if not (recent and tally) or tally.unmeasured_replies:
+            return None
+        for model in self.models.values():
+            worst = max(model.efforts.values(), key=lambda one: one.tokens / (one.replies or 1), default=tally)
+            if worst is not tally and model.judged(rules)[1] >= Urgency.normal:
+                before = min(model.max_window_tokens, worst.tokens) / min(worst.replies or 1, WINDOW_REPLIES)
+                if (after := sum(recent) / len(recent)) < before / 2:
+                    return Improvement(self.model, current.effort, round(before), round(after))
+        return None
 
     def open_seconds(self, model: ModelState, now: float) -> float | None:
         """The age of a block that has begun and not ended."""

@@ -1,21 +1,25 @@
 """The sums over a set of replies: those of one effort, one model, one request or one session."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from otel_overthink.names import undated
 from otel_overthink.records import CHARS_PER_TOKEN, Reply
 
 INCIDENT_BLOCK_CHARS = 12_000
 INCIDENT_BLOCKS = 80
 INCIDENT_CHARS = 100_000
-SUMS = ("replies", "blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "seconds")
+HEAVY_TOKENS = 1_250  # a reply with more is heavy: that is a block of 5,000 chars
+SUMS: tuple[str, ...] = ("replies", "blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "seconds", "requests")
+SUMS += ("estimated_tokens", "unmeasured_replies", "heavy_replies", "cost", "priced_tokens")
 PEAKS = ("max_block", "max_reply_tokens")
 
 
 class Tally(Struct, omit_defaults=True, gc=False):
-    """Running figures, of which none ever falls."""
+    """Running figures."""
 
     replies: int = 0
     blocks: int = 0
@@ -23,9 +27,17 @@ class Tally(Struct, omit_defaults=True, gc=False):
     hidden_blocks: int = 0
     tokens: int = 0
     tool_calls: int = 0
-    seconds: float = 0
+    seconds: float = 0  # of thinking
+    requests: int = 0
+    estimated_tokens: int = 0  # a part of `tokens`
+    unmeasured_replies: int = 0
+    heavy_replies: int = 0
+    cost: float = 0  # of thinking, where the agent logged it
+    priced_tokens: int = 0  # those that `cost` covers
     max_block: int = 0
     max_reply_tokens: int = 0
+    peak_seconds: float = 0  # of the reply that set the latest of these two
+    last_request: int = -1
     sizes: list[int] = []  # of the readable blocks
 
     @classmethod
@@ -45,38 +57,51 @@ class Tally(Struct, omit_defaults=True, gc=False):
 
     def include(self, other: "Tally", sign: int = 1) -> None:
         for name in SUMS:
-            setattr(self, name, getattr(self, name) + sign * getattr(other, name))
+            if value := getattr(other, name):
+                setattr(self, name, getattr(self, name) + sign * value)
+        if other.max_reply_tokens >= self.max_reply_tokens:
+            self.peak_seconds = other.peak_seconds
         for name in PEAKS:
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
-    def add(self, reply: Reply) -> int:
-        """Counts a new reply, and returns its tokens."""
-        # This runs for every reply of a history, so it makes one pass where Reply's properties would make four.
-        tokens = reply.reported_tokens
-        if reply.blocks:
-            chars = 0
-            for block in reply.blocks:
-                if size := block.chars:
-                    chars += size
-                    self.blocks += 1
-                    self.sizes.append(size)
-                    if size > self.max_block:
-                        self.max_block = size
-                else:
-                    self.hidden_blocks += 1
-                if 0 < block.start < block.end:
-                    self.seconds += block.end - block.start
-            self.chars += chars
-            if chars > tokens * CHARS_PER_TOKEN:
-                tokens = -(-chars // CHARS_PER_TOKEN)
-        elif tokens:
-            self.hidden_blocks += reply.hidden_blocks
-        self.tokens += tokens
+    def add(self, reply: Reply, request: int = 0) -> int:
+        """Counts a new reply, and returns its tokens. `request` is any number that tells one request from the next."""
+        if request != self.last_request:
+            self.last_request = request
+            self.requests += 1
         self.tool_calls += len(reply.tools)
         if not reply.totals_replies:
             self.replies += 1
-            if tokens > self.max_reply_tokens:
-                self.max_reply_tokens = tokens
+        if not (reply.blocks or reply.reported_tokens or reply.opaque):
+            return 0
+        # This runs for every reply of a history, so the usual one is done in a single pass.
+        chars, largest, readable = 0, self.max_block, 0
+        for block in reply.blocks:
+            if size := block.chars:
+                chars += size
+                readable += 1
+                self.sizes.append(size)
+                if size > self.max_block:
+                    self.max_block = size
+        tokens = reply.reported_tokens
+        if chars > tokens * CHARS_PER_TOKEN:
+            tokens = -(-chars // CHARS_PER_TOKEN)
+        if not 0 < readable == len(reply.blocks):
+            self.hidden_blocks += reply.hidden_blocks
+            self.unmeasured_replies += reply.unmeasured
+            if (estimate := reply.tokens) > tokens:
+                self.estimated_tokens += (tokens := estimate)
+        self.blocks += readable
+        self.chars += chars
+        self.tokens += tokens
+        self.seconds += (seconds := reply.seconds(tokens))
+        if reply.price:
+            self.cost += tokens * reply.price
+            self.priced_tokens += tokens
+        if not reply.totals_replies:
+            self.heavy_replies += tokens > HEAVY_TOKENS
+            if tokens > self.max_reply_tokens or self.max_block > largest:
+                self.max_reply_tokens, self.peak_seconds = max(tokens, self.max_reply_tokens), seconds
         return tokens
 
     def revise(self, before: Reply, after: Reply) -> None:
@@ -90,9 +115,29 @@ class Tally(Struct, omit_defaults=True, gc=False):
             elif was != size and was in self.sizes:
                 self.sizes[self.sizes.index(was)] = size
 
+    def priced(self, model: str, prices: Mapping[str, float]) -> "Tally":
+        """With the cost by the model's configured price, if it has one. That goes before what the agent logged."""
+        price = prices.get(model, prices.get(undated(model))) if prices else None
+        return self if price is None else replace(self, cost=self.tokens * price / 1e6, priced_tokens=self.tokens)
+
+    @property
+    def money(self) -> float | None:
+        return round(self.cost, 6) if self.priced_tokens else None
+
+    @property
+    def measured_replies(self) -> int:
+        return self.replies - self.unmeasured_replies
+
+    @property
+    def measurement(self) -> str:
+        """The weakest way in which any of its thinking is known."""
+        if self.unmeasured_replies:
+            return "partly unmeasured" if self.tokens else "unmeasured"
+        return "estimated" if self.estimated_tokens else "measured"
+
     @property
     def thought(self) -> bool:
-        return bool(self.tokens or self.hidden_blocks)
+        return bool(self.tokens or self.hidden_blocks or self.unmeasured_replies)
 
     @property
     def deep(self) -> bool:
@@ -105,3 +150,7 @@ class Tally(Struct, omit_defaults=True, gc=False):
     @property
     def incident(self) -> bool:
         return self.deep or self.wide
+
+    @property
+    def incident_by_count_alone(self) -> bool:
+        return self.incident and not self.deep and self.chars < INCIDENT_CHARS

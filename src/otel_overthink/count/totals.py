@@ -63,6 +63,7 @@ class Totals:
             labels, old, new = (agent, self._bounded("model", agent, name)), earlier.tally, model.tally
             for figure, metric in metrics.TOTALS.items():
                 self.sums[metric, labels] += max(getattr(new, figure) - getattr(old, figure), 0)
+            self.sums[metrics.UNMEASURED, labels] += new.unmeasured_replies - old.unmeasured_replies
             if new.blocks:
                 self.sums[metrics.SESSIONS, labels] += not old.blocks
                 self.sums[metrics.INCIDENTS, labels] += new.incident and not old.incident

@@ -11,6 +11,7 @@ from otel_overthink.records import Reply
 
 # The lines of one reply can arrive a moment apart.
 QUIET_SECONDS = 0.5
+MAX_TOOL_SECONDS = 600  # a longer gap between two replies is a wait for the person
 
 
 class TurnState(Struct, omit_defaults=True):
@@ -54,11 +55,17 @@ Request = tuple[TurnState, list[Reply]]
 
 def request_figures(turn: TurnState, replies: list[Reply]) -> dict[str, Any]:
     """One row of a session's table of requests."""
-    tally = Tally.of(replies)
+    tally, seconds, until = Tally.of(replies), 0.0, turn.start
+    for reply in replies:
+        gap = max(reply.start - until, 0)
+        seconds += (gap if gap <= MAX_TOOL_SECONDS else 0) + min(reply.duration, max(reply.end - until, 0))
+        until = max(until, reply.end)
     return {
         "request": turn.number,
         "start": turn.start,
-        "seconds": round(max(turn.end - turn.start, 0), 3),
+        "seconds": round(seconds, 3),
+        "thinking_seconds": round(tally.seconds, 3),
+        "measurement": tally.measurement,
         "replies": tally.replies,
         "blocks": tally.blocks,
         "chars": tally.chars,

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 from otel_overthink import __version__, metrics
 from otel_overthink.config.file import Config
 from otel_overthink.count.phases import BREACHES
-from otel_overthink.count.rules import Level
+from otel_overthink.count.rules import Level, Urgency
 from otel_overthink.count.session import SessionState
 from otel_overthink.metrics import CATALOGUE, Labels, Metric
 from otel_overthink.records import SkipReason
@@ -52,6 +52,7 @@ class Snapshot(NamedTuple):
 
 class ActiveModel(NamedTuple):
     level: Level
+    urgency: Urgency
     state: SessionState
     model: str
 
@@ -60,11 +61,11 @@ def active_models(db: Db, config: Config, now: float) -> tuple[list[ActiveModel]
     """Worst first, up to the cap, and the number that it left out."""
     window = (now - config.active_seconds, now + config.active_seconds)
     active = [
-        ActiveModel(model.level_under(config.rules), state, name)
+        ActiveModel(*model.judged(config.rules), state, name)
         for state in sessions_between(db, *window, limit=MAX_RANKED_SESSIONS)
         for name, model in state.models.items()
     ]
-    kept = heapq.nlargest(config.max_sessions, active, key=lambda one: (one.level, one.state.last_at))
+    kept = heapq.nlargest(config.max_sessions, active, key=lambda one: (one.level, one.urgency, one.state.last_at))
     sessions = db.execute("SELECT count(*) FROM sessions WHERE last_at BETWEEN ? AND ?", window).fetchone()[0]
     return kept, len(active) - len(kept) + max(sessions - MAX_RANKED_SESSIONS, 0)
 
@@ -112,15 +113,20 @@ def _start_at_zero(values: dict[Metric, dict[Labels, float]], config: Config, he
 
 
 def _add_model(values: dict[Metric, dict[Labels, float]], active: ActiveModel, config: Config, now: float) -> None:
-    level, state, name = active
+    level, urgency, state, name = active
     session, model = state.session, state.models[name]
     labels = (session.agent, session.id, name)
-    for rule, value in model.figures._asdict().items():
-        values[metrics.FIGURES[rule]][labels] = value
+    figures = model.figures
+    for rule, metric in metrics.FIGURES.items():
+        values[metric][labels] = getattr(figures, rule)
     muted = state.muted or config.never_pings(session, name)
     values[metrics.LEVEL][labels] = level
     # A level above the stored one comes from lowered thresholds, not from new thinking.
     values[metrics.SILENCED][labels] = Level.critical if muted else level if level > model.level else model.silenced
+    old_news = urgency if urgency > model.urgency else model.silenced_urgency
+    values[metrics.URGENCY][labels] = urgency
+    values[metrics.SILENCED_URGENCY][labels] = Urgency.high if muted else old_news
+    values[metrics.SESSION_UNMEASURED][labels] = model.tally.unmeasured_replies
     if name == state.model:
         values[metrics.INFO][*labels, session.project, model.effort] = 1
     if (seconds := state.open_seconds(model, now)) is not None:

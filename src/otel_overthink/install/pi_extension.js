@@ -43,7 +43,7 @@ export default function (pi) {
       const { ping } = await post({ ...report, seconds: (performance.now() - began) / 1000 });
       if (ping && ping.at > shownUntil) {
         shownUntil = ping.at;
-        ui.notify(`otel-overthink (${ping.kind}) ${ping.text}`, ping.kind === "warn" ? "warning" : "error");
+        ui.notify(`otel-overthink (${ping.kind}) ${ping.text}`, ping.urgency === "high" ? "error" : "warning");
       }
     } catch {
       pause = RETRY_MS;

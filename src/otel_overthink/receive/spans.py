@@ -9,6 +9,7 @@ from otel_overthink.agents.fields import (
     add_answer,
     add_thinking,
     add_tools,
+    add_visible,
     count,
     error_cause,
     stop_of,
@@ -110,6 +111,10 @@ def fill_reply(reply: Reply, span: Span) -> bool:
     else:
         _add_flat_parts(reply, found)
 
+    # Without its content, only a hidden block or the lack of any count leaves a call's thinking in doubt.
+    in_doubt = reply.blocks if reply.visible else span.error is None and not any(k in found for k in _REASONING_TOKENS)
+    reply.opaque = bool(in_doubt) and (reply.opaque or not reply.visible)
+
     reasons = _structure(found.get("gen_ai.response.finish_reasons"))
     reasons = [*(reasons if isinstance(reasons, list) else [reasons]), found.get("llm.finish_reason")]
     reasons += [message.get("finish_reason") for message in messages]
@@ -126,8 +131,11 @@ def fill_reply(reply: Reply, span: Span) -> bool:
 
 
 def _add_parts(reply: Reply, parts: Iterable[Attributes]) -> None:
-    for part in parts:
+    for index, part in enumerate(parts):
         kind, content = part.get("type"), _readable(part.get("content"))
+        visible = part.get("arguments") if kind == "tool_call" else content if kind == "text" else ""
+        add_visible(reply, index, visible)
+        reply.opaque = reply.opaque or visible is None or visible in _PLACEHOLDERS
         if kind in _THINKING_TYPES:
             add_thinking(reply, content, sealed=content is None)
         elif kind == "tool_call":
@@ -143,8 +151,10 @@ def _add_flat_parts(reply: Reply, found: Attributes) -> None:
     parts = [{"type": found[key], "content": found.get(f"{key.removesuffix('type')}text")} for *_, key in places]
     if _FLAT_ANSWER in found:
         parts.append({"type": "text", "content": found[_FLAT_ANSWER]})
+    for key in filter(_FLAT_TOOL.fullmatch, found):
+        arguments = found.get(f"{key.removesuffix('name')}arguments")
+        parts.append({"type": "tool_call", "name": found[key], "arguments": arguments})
     _add_parts(reply, parts)
-    add_tools(reply, (name for key, name in found.items() if _FLAT_TOOL.fullmatch(key)))
 
 
 def _readable(content: object) -> str | None:

@@ -1,18 +1,20 @@
 """`calibrate`: thresholds from the user's own history."""
 
+import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
+from rich.console import Console
 
 from otel_overthink.count.comparison import percentiles
-from otel_overthink.count.rules import Figures, Level, Rule, Rules, level_of
+from otel_overthink.count.rules import Figures, Level, Rule, Rules, Urgency, urgency_of
 from otel_overthink.count.session import ModelState
 from otel_overthink.errors import UserError
-from otel_overthink.report import terminal
-from otel_overthink.report.sessions import matches
+from otel_overthink.names import undated
+from otel_overthink.report.sessions import matches_model
 from otel_overthink.report.terminal import heading, note, number, print_table
 
 Json = dict[str, Any]
@@ -30,9 +32,9 @@ def calibrate(models: Sequence[tuple[str, ModelState]], baseline: Sequence[str],
     for name, model in models:
         if model.tally.tokens:
             by_model[name].append(model.figures)
-    if missing := [pattern for pattern in baseline if not any(matches(model, [pattern]) for model in by_model)]:
+    if missing := [pattern for pattern in baseline if not any(matches_model(model, [pattern]) for model in by_model)]:
         raise UserError(f"--baseline {missing[0]}: no such model in this history; it has {', '.join(sorted(by_model))}")
-    normal = sorted(model for model in by_model if not baseline or matches(model, baseline))
+    normal = sorted(model for model in by_model if not baseline or matches_model(model, baseline))
     sessions = [figures for name in normal for figures in by_model[name]]
     if len(sessions) < FEWEST_SESSIONS:
         raise UserError(
@@ -47,8 +49,8 @@ def calibrate(models: Sequence[tuple[str, ModelState]], baseline: Sequence[str],
     proposal = {name: _propose(rule, samples[name]) for name, rule in rules.items()}
     sizes = Counter(n for name, model in models if name in normal for own in model.efforts.values() for n in own.sizes)
 
-    def flagged(these: Rules) -> Json:
-        return {m: sum(level_of(these, s) > Level.ok for s in own) / len(own) for m, own in sorted(by_model.items())}
+    def flagged(these: Rules, least: Urgency = Urgency.low) -> Json:
+        return {m: sum(urgency_of(these, s) >= least for s in own) / len(own) for m, own in sorted(by_model.items())}
 
     return {
         "baseline": normal,
@@ -67,6 +69,8 @@ def calibrate(models: Sequence[tuple[str, ModelState]], baseline: Sequence[str],
         },
         "flagged_today": flagged(rules),
         "flagged_proposed": flagged(proposal),
+        "urgent_today": flagged(rules, Urgency.normal),
+        "urgent_proposed": flagged(proposal, Urgency.normal),
         "toml": "\n".join(map(_toml, proposal.values())),
     }
 
@@ -103,33 +107,39 @@ def _toml(rule: Rule) -> str:
 
 def print_calibration(result: Json) -> None:
     """The tables are TOML comments, so the whole output can be saved as a config."""
-    out = terminal.console(margin=2)
-    with out.capture() as tables:
-        heading(out, f"Percentiles of the sessions of {', '.join(result['baseline'])}", first=True)
-        rows = [
-            [name, *map(number, [rule["sessions"], *rule["percentiles"].values()])]
-            for name, rule in result["rules"].items()
+    tables = io.StringIO()
+    out = Console(file=tables, soft_wrap=True, markup=False, highlight=False, emoji=False, force_terminal=False)
+    names = [undated(model) for model in result["sessions"]]
+    heading(
+        out, f"Percentiles of the sessions of {', '.join(dict.fromkeys(map(undated, result['baseline'])))}", first=True
+    )
+    rows = [
+        [name, *map(number, [rule["sessions"], *rule["percentiles"].values()])]
+        for name, rule in result["rules"].items()
+    ]
+    rows.append(["(single blocks)", "", *map(number, result["block_percentiles"].values())])
+    print_table(out, ["rule", "sessions", *(f"p{p}" for p in SHOWN)], rows)
+    note(out, "proposed: warn above p90, alert above p95, critical above p99")
+    if kept := [name for name, rule in result["rules"].items() if rule["sessions"] < FEWEST_SESSIONS]:
+        note(out, f"kept as they are, with too few readable sessions: {', '.join(kept)}")
+    heading(out, "Sessions flagged, in %: today > proposed")
+    urgent = {f"flagged_{when}": result[f"urgent_{when}"] for when in ("today", "proposed")}
+    parts = [*result["rules"].values(), result, urgent]
+    rows = [
+        [
+            f"{model if names.count(undated(model)) > 1 else undated(model)} ({count})",
+            *(
+                f"{part['flagged_today'][model] * 100:.0f}>{part['flagged_proposed'][model] * 100:.0f}"
+                for part in parts
+            ),
         ]
-        rows.append(["(single blocks)", "", *map(number, result["block_percentiles"].values())])
-        print_table(out, ["rule", "sessions", *(f"p{p}" for p in SHOWN)], rows)
-        note(out, "proposed: warn above p90, alert above p95, critical above p99")
-        if kept := [name for name, rule in result["rules"].items() if rule["sessions"] < FEWEST_SESSIONS]:
-            note(out, f"kept as they are, with too few readable sessions: {', '.join(kept)}")
-        heading(out, "Sessions flagged, in %: today > proposed")
-        parts = [*result["rules"].values(), result]
-        rows = [
-            [
-                f"{model} ({count})",
-                *(
-                    f"{part['flagged_today'][model] * 100:.0f}>{part['flagged_proposed'][model] * 100:.0f}"
-                    for part in parts
-                ),
-            ]
-            for model, count in result["sessions"].items()
-        ]
-        print_table(
-            out, ["model (sessions)", *(name.replace("_", "\n") for name in result["rules"]), "any\nrule"], rows
-        )
-    for line in tables.get().splitlines():
+        for model, count in result["sessions"].items()
+    ]
+    print_table(
+        out,
+        ["model (sessions)", *(name.replace("_", "\n") for name in result["rules"]), "any\nrule", "normal\nor high"],
+        rows,
+    )
+    for line in tables.getvalue().splitlines():
         print(f"# {line}".rstrip())
     print(f"\n{result['toml']}", end="")

@@ -59,11 +59,12 @@ def session_details(state: SessionState, requests: Sequence[Request], options: O
             where = {"model": replay.model, "request": turn.number, "block": len(blocks) or None, "at": reply.end}
             for event in engine.judge():
                 if type(event) is LevelRaised:
-                    steps.append({"level": event.level.name, "rules": event.rules, "figure": event.ping.figure} | where)
+                    step = {"level": event.level.name, "urgency": event.ping.urgency.name, "rules": event.rules}
+                    steps.append(step | {"figure": event.ping.figure} | where)
                 elif type(event) is TroubleFound:
                     trouble.append({"kind": event.ping.kind, "cause": event.cause} | where)
     largest = heapq.nlargest(LARGEST_BLOCKS, blocks, key=lambda entry: entry[1].chars)
-    return session_json(state, options.rules) | {
+    return session_json(state, options) | {
         "shape": _shape(state, options.rules),
         "thinking_before_tool_calls": calls_after_thinking / calls if calls else None,
         "requests": [request_figures(*request) for request in requests],
@@ -85,7 +86,7 @@ def _about(block: Block) -> Json:
 
 def _shape(state: SessionState, rules: Rules) -> str | None:
     """An incident's own shape; for a milder session, that of the rules at its level."""
-    shapes, level = {shape for shape in ("deep", "wide") if getattr(state.tally, shape)}, state.level(rules)[0]
+    shapes, level = {shape for shape in ("deep", "wide") if getattr(state.tally, shape)}, state.verdict(rules).level
     shapes = shapes or {rule.shape for model in state.models.values() for rule in rules_at(rules, model.figures, level)}
     return " and ".join(sorted(shapes)) or None
 

@@ -1,44 +1,55 @@
 """`inspect` for people."""
 
+import heapq
 import math
 import time
 
 from rich.console import Console
 from rich.text import Text
 
-from otel_overthink.count.rules import ADVICE, Rule, Rules
+from otel_overthink.count.pings import advice_for, how_to_measure
+from otel_overthink.count.rules import Rule, Rules, Urgency
 from otel_overthink.count.trouble import TROUBLES
+from otel_overthink.names import duration, undated
 from otel_overthink.report import terminal
 from otel_overthink.report.inspect import Json
-from otel_overthink.report.terminal import duration, heading, note, number, percent, print_facts, print_table
+from otel_overthink.report.terminal import count, heading, note, number, percent, print_facts, print_table
 
 _SHAPES = {
     "deep": "deep: too much in one go",
     "wide": "wide: it adds up over many replies",
     "deep and wide": "deep and wide",
-    None: "calm",
+    None: None,
 }
+SHOWN_REQUESTS = 15
 CHART_ROWS = 6
 CHART_COLUMNS = 68
 
 
-def print_details(details: Json, rules: Rules) -> None:
+def print_details(details: Json, rules: Rules, *, every_request: bool) -> None:
     out, culprit = terminal.console(), details["level_model"]
+    level, unmeasured = terminal.level_cell(details["level"], details["measurement"]), details["unmeasured_replies"]
     heading(out, f"{details['agent']} session {details['id']}", first=True)
     facts: list[tuple[str, terminal.Cell | None]] = [
         ("sub-agent of", details["parent_id"]),
         ("project", details["project"]),
-        ("models", ", ".join(details["models"]) + (f" (effort {details['effort']})" if details["effort"] else "")),
+        (
+            "models",
+            ", ".join(map(undated, details["models"]))
+            + (f" (effort {details['effort']})" if details["effort"] else ""),
+        ),
         ("started", time.strftime("%Y-%m-%d %H:%M", time.localtime(details["start"]))),
-        ("level", terminal.level_cell(details["level"]) + (f", reached by {culprit}" if culprit else "")),
+        ("level", level + (f", reached by {undated(culprit)}" if culprit else "")),
+        ("urgency", details["urgency"]),
         ("incident", "yes" if details["incident"] else None),
-        ("shape", _SHAPES[details["shape"]]),
+        ("shape", "long, not heavy" if details["urgency"] == "low" else _SHAPES[details["shape"]]),
         ("thinking", _thinking(details)),
         ("tool calls", _tool_calls(details)),
-        ("advice", ADVICE if details["level"] != "ok" else None),
+        ("unmeasured", unmeasured and f"{count(unmeasured, 'reply')}; to measure, {how_to_measure(details['agent'])}"),
+        ("advice", advice_for(details["agent"], Urgency[details["urgency"] or "none"], details["effort"] or "")),
     ]
     print_facts(out, [(name, value) for name, value in facts if value])
-    _print_requests(out, details["requests"])
+    _print_requests(out, details, every_request)
     if details["replies_left_out"]:
         note(out, f"The store no longer has the detail of {details['replies_left_out']:,} earlier replies.")
     if details["timeline"]:
@@ -46,7 +57,10 @@ def print_details(details: Json, rules: Rules) -> None:
         _print_chart(out, details, rules["block_chars"])
     if details["steps"] or details["trouble"]:
         heading(out, "What happened")
-        steps = [(step["level"], f"{_where(step, details)}: {step['figure']}") for step in details["steps"]]
+        steps = [
+            (f"{step['level']} ({step['urgency']})", f"{_where(step, details)}: {step['figure']}")
+            for step in details["steps"]
+        ]
         trouble = [
             (one["kind"].replace("_", " "), f"{_where(one, details)}: {TROUBLES[one['kind']][0]} ({one['cause']})")
             for one in details["trouble"]
@@ -57,10 +71,13 @@ def print_details(details: Json, rules: Rules) -> None:
 
 
 def _thinking(details: Json) -> str:
-    parts = [f"{details['blocks']:,} blocks", f"{details['chars']:,} chars"] if details["blocks"] else []
-    parts += [f"{details['hidden_blocks']:,} hidden blocks"] if details["hidden_blocks"] else []
-    parts += [f"{details['reasoning_tokens']:,} tokens"]
-    return ", ".join(parts + ([duration(details["thinking_seconds"])] if details["thinking_seconds"] else []))
+    parts = [count(details["blocks"], "block"), f"{details['chars']:,} chars"] if details["blocks"] else []
+    parts += [count(details["hidden_blocks"], "hidden block")] if details["hidden_blocks"] else []
+    if details["measurement"] != "unmeasured":
+        estimated = f" ({details['estimated_tokens']:,} estimated)" if details["estimated_tokens"] else ""
+        parts.append(f"{details['reasoning_tokens']:,} tokens{estimated}")
+    parts += [duration(details["thinking_seconds"])] if details["thinking_seconds"] else []
+    return ", ".join(parts + ([f"cost {terminal.money(details['money'])}"] if details["money"] else []))
 
 
 def _tool_calls(details: Json) -> str:
@@ -74,22 +91,34 @@ def _tool_calls(details: Json) -> str:
 
 def _where(event: Json, details: Json) -> str:
     block = f", block {event['block']}" if event["block"] else ""
-    return f"request {event['request']}{block}" + (f", {event['model']}" if len(details["models"]) > 1 else "")
+    return f"request {event['request']}{block}" + (f", {undated(event['model'])}" if len(details["models"]) > 1 else "")
 
 
-def _print_requests(out: Console, requests: list[Json]) -> None:
-    columns = {
-        "request": "request",
-        "blocks": "blocks",
-        "chars": "chars",
-        "average": "avg_block",
-        "largest": "max_block",
-        "tokens": "reasoning_tokens",
-        "tool calls": "tool_calls",
-    }
-    rows = ([*(number(request[key]) for key in columns.values()), duration(request["seconds"])] for request in requests)
+def _print_requests(out: Console, details: Json, every_request: bool) -> None:
+    requests = shown = details["requests"]
+    if not every_request and len(requests) > SHOWN_REQUESTS + 5:
+        heaviest = heapq.nlargest(SHOWN_REQUESTS, requests, key=lambda request: request["reasoning_tokens"])
+        wanted = {one["request"] for one in [*heaviest, *details["steps"], *details["trouble"], requests[-1]]}
+        shown = [request for request in requests if request["request"] in wanted]
+    rows = (
+        [
+            str(one["request"]),
+            *(number(one[key]) for key in ("blocks", "chars", "avg_block", "max_block")),
+            {"unmeasured": "?", "measured": "{}"}.get(one["measurement"], "~{}").format(
+                number(one["reasoning_tokens"])
+            ),
+            number(one["tool_calls"]),
+            *(duration(one[key]) for key in ("thinking_seconds", "seconds")),
+        ]
+        for one in shown
+    )
     heading(out, "Requests")
-    print_table(out, [*columns, "time"], rows, names=0)
+    headers = ["request", "blocks", "chars", "average", "largest", "tokens", "tool calls", "thinking", "time"]
+    print_table(out, headers, rows, names=0)
+    if details["measurement"] != "measured":
+        note(out, "~ estimated; ? unmeasured")
+    if shown is not requests:
+        note(out, f"The heaviest of {len(requests):,} requests, those named below and the last. --all shows every one.")
 
 
 def _print_chart(out: Console, details: Json, rule: Rule) -> None:
@@ -105,7 +134,7 @@ def _print_chart(out: Console, details: Json, rule: Rule) -> None:
             style = terminal.LEVEL_STYLES[rule.level_at(size).name]
             line.append((glyphs[min(max(eighths, 0), 8)] * max(width - 1, 1)).ljust(width), f"not dim {style}")
         line.rstrip()
-        out.print(line)
+        out.print(line, soft_wrap=True)
     firsts = {block["request"]: block["block"] for block in reversed(details["timeline"])}
     marks = {
         "request": [(block, "|") for block in firsts.values()],

@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from otel_overthink.count.comparison import day_of, key_values
 from otel_overthink.count.events import Event, RepliesEnded
 from otel_overthink.count.phases import NO_PHASE, PHASES, Role
-from otel_overthink.report.terminal import console, duration, heading, note, number, percent, print_table
+from otel_overthink.names import duration, undated
+from otel_overthink.records import Session
+from otel_overthink.report.terminal import console, count, heading, money, note, number, percent, print_table
 
 Json = dict[str, Any]
 DEFAULT_BUDGETS = (512, 2_048, 8_192)
+_PHASE_ORDER = {phase: index for index, phase in enumerate((*PHASES, NO_PHASE))}
 CAVEAT = (
     "This is an upper bound, and it does not measure answer quality: "
     "a model that thinks less may answer worse, or need more replies."
@@ -34,45 +38,65 @@ def scenarios_for(roles: Mapping[str, Role], budgets: Iterable[int]) -> list[Sce
 
 
 class Thinking:
-    """What one role and model spent in one phase, and then what each scenario would have cut of it."""
+    """What some replies spent, and then what each scenario would have cut of it."""
 
     def __init__(self, scenarios: int) -> None:
         self.replies = 0
         self.tokens, self.seconds = [0] * (1 + scenarios), [0.0] * (1 + scenarios)
+        self.cost = [0.0] * (1 + scenarios)  # as the agent logged it
 
 
-Spent = dict[tuple[int, str, str, str], Thinking]  # by session, role, phase and model
+class Key(NamedTuple):
+    session: int
+    role: str
+    phase: str
+    model: str
+    effort: str
+    day: str
 
 
-def add_up(events: Iterable[Event], scenarios: Sequence[Scenario]) -> Spent:
-    spent: Spent = {}
+def add_up(events: Iterable[Event], scenarios: Sequence[Scenario], by_time: bool) -> dict[Key, Thinking]:
+    spent: dict[tuple[int, str, str, str, str, str], Thinking] = {}
     for turn, phased in ((event.turn, event.phased) for event in events if type(event) is RepliesEnded):
         roles = [scenario.roles.get(turn.role, scenario.others) for scenario in scenarios]
         for phase, usage in phased:
-            if (found := spent.get(key := (turn.session, turn.role, phase, usage.model))) is None:
-                found = spent[key] = Thinking(len(scenarios))
+            key = (turn.session, turn.role, phase, usage.model, usage.effort, day_of(usage.end) if by_time else "")
+            found = spent.get(key) or spent.setdefault(key, Thinking(len(scenarios)))
             found.replies += phase != NO_PHASE
             if usage.tokens:
                 for index, cut in enumerate([usage.tokens, *(role.excess(phase, usage.tokens) for role in roles)]):
                     found.tokens[index] += cut
                     found.seconds[index] += usage.seconds * cut / usage.tokens
-    return spent
+                    found.cost[index] += usage.price * cut
+    return {Key(*key): thinking for key, thinking in spent.items()}
 
 
 def savings(
-    spent: Spent, scenarios: Sequence[Scenario], prices: Mapping[str, float], other_price: float | None
+    spent: Mapping[Key, Thinking],
+    sessions: Mapping[int, Session],
+    scenarios: Sequence[Scenario],
+    by: Sequence[str],
+    prices: Mapping[str, float],
+    other_price: float | None,
+    *,
+    dated: bool,
 ) -> Json:
     Priced = list[tuple[Thinking, float | None]]
-    cells: defaultdict[tuple[str, str], Priced] = defaultdict(list)
-    unpriced = set()
-    for (_, role, phase, model), thinking in spent.items():
-        cells[role, phase].append((thinking, price := prices.get(model, other_price)))
-        if price is None and thinking.tokens[0]:
+    cells: defaultdict[tuple[str, ...], Priced] = defaultdict(list)
+    unpriced, common = set(), [name for name in by if name not in ("role", "phase")]
+    for key, thinking in spent.items():
+        model = key.model if dated else undated(key.model)
+        names = dict(zip(common, key_values(common, sessions[key.session], model, key.effort, key.day), strict=True))
+        names |= {"role": key.role, "phase": key.phase}
+        price = prices.get(key.model, prices.get(undated(key.model), other_price))
+        cells[tuple(names[name] for name in by)].append((thinking, price))
+        if price is None and thinking.tokens[0] and not thinking.cost[0]:
             unpriced.add(model)
 
     def figures(priced: Priced, index: int) -> Json:
         tokens, whole = (sum(thinking.tokens[at] for thinking, _ in priced) for at in (index, 0))
         costs = [thinking.tokens[index] * price / 1e6 for thinking, price in priced if price is not None]
+        costs += [thinking.cost[index] for thinking, price in priced if price is None and thinking.cost[0]]
         return {
             "tokens": tokens,
             "seconds": round(sum(thinking.seconds[index] for thinking, _ in priced), 3),
@@ -80,12 +104,12 @@ def savings(
         } | ({"share": tokens / whole if whole else 0} if index else {"replies": sum(t.replies for t, _ in priced)})
 
     def section(index: int) -> Json:
-        order = sorted(cells, key=lambda cell: (cell[0], (*PHASES, NO_PHASE).index(cell[1])))
-        rows = [{"role": role, "phase": phase} | figures(cells[role, phase], index) for role, phase in order]
+        order = sorted(cells, key=lambda cell: [(_PHASE_ORDER.get(name, 0), name) for name in cell])
+        rows = [dict(zip(by, cell, strict=True)) | figures(cells[cell], index) for cell in order]
         return figures([one for priced in cells.values() for one in priced], index) | {"rows": rows}
 
     return {
-        "sessions": len({session for session, *_ in spent}),
+        "sessions": len({key.session for key in spent}),
         "spent": section(0),
         "scenarios": [{"name": scenario.name} | section(index) for index, scenario in enumerate(scenarios, 1)],
         "unpriced_models": sorted(unpriced),
@@ -93,23 +117,19 @@ def savings(
     }
 
 
-def print_savings(result: Json) -> None:
+def print_savings(result: Json, by: Sequence[str]) -> None:
     out, spent = console(), result["spent"]
     if not spent["tokens"]:
         out.print("No thinking was found. `sources` shows where it looks, and --store replays received spans.")
         return
-    heading(out, f"Thinking in {result['sessions']:,} session{'s' * (result['sessions'] > 1)}", first=True)
-    rows = [*spent["rows"], spent | {"role": "all", "phase": ""}]
-    print_table(
-        out,
-        ["role", "phase", "replies", "tokens", "time", "money"],
-        [[row["role"], row["phase"], number(row["replies"]), *_amounts(row)] for row in rows],
-        names=2,
-    )
+    heading(out, f"Thinking in {count(result['sessions'], 'session')}", first=True)
+    rows = [[*(row[name] for name in by), number(row["replies"]), *_amounts(row)] for row in spent["rows"]]
+    rows.append(["all", *[""] * (len(by) - 1), number(spent["replies"]), *_amounts(spent)])
+    print_table(out, [*by, "replies", "tokens", "time", "money"], rows, names=len(by))
     heading(out, "What would have been saved")
     saved = []
     for scenario in result["scenarios"]:
-        parts = [row | {"name": f"  {row['role']}, {row['phase']}"} for row in scenario["rows"] if row["tokens"]]
+        parts = [row | {"name": f"  {', '.join(row[n] for n in by)}"} for row in scenario["rows"] if row["tokens"]]
         saved += [[row["name"], percent(row["share"]), *_amounts(row)] for row in (scenario, *parts)]
     print_table(out, ["with", "share", "tokens", "time", "money"], saved)
     out.print(f"\n{result['note']}")
@@ -119,5 +139,4 @@ def print_savings(result: Json) -> None:
 
 
 def _amounts(row: Json) -> list[str]:
-    money = "-" if row["money"] is None else f"{row['money']:,.{4 if row['money'] < 1 else 2}f}"
-    return [number(row["tokens"]), duration(row["seconds"]), money]
+    return [number(row["tokens"]), duration(row["seconds"]), money(row["money"])]

@@ -8,74 +8,133 @@ from itertools import pairwise
 from rich.console import Console
 from rich.text import Text
 
-from otel_overthink.count.comparison import FEWEST_TO_COMPARE, Group
-from otel_overthink.count.rules import Level, Rule, Rules
+from otel_overthink.count import intervals
+from otel_overthink.count.comparison import FEWEST_REPLIES, Group, rates
+from otel_overthink.count.engine import Options
+from otel_overthink.count.pings import how_to_measure
+from otel_overthink.count.rules import Level, Rule, Urgency
 from otel_overthink.count.session import SessionState
+from otel_overthink.count.tally import HEAVY_TOKENS, Tally
+from otel_overthink.names import duration, undated
 from otel_overthink.report import terminal
-from otel_overthink.report.terminal import heading, level_cell, note, number, percent, print_table
+from otel_overthink.report.terminal import count, heading, level_cell, money, note, number, percent, print_table
 
-HISTOGRAMS = 6
 BAR_WIDTH = 40
 SHORTEST_ID = 8
 
 
-def print_scan(
-    groups: Sequence[Group], chosen: Sequence[SessionState], ids: Sequence[str], rules: Rules, top: int
-) -> None:
+def print_findings(models: Sequence[Group], chosen: Sequence[SessionState], options: Options) -> None:
+    """Which model overthinks, against which, and what it cost."""
     out = terminal.console()
-    if not groups:
-        out.print(f"No thinking in {len(chosen):,} sessions. `otel-overthink sources` shows where it looked.")
+    if not models:
+        out.print(f"No thinking in {count(len(chosen), 'session')}. `otel-overthink sources` shows where it looked.")
         return
-    by = ", ".join(groups[0].key)
-    if readable := [group for group in groups if group.sizes]:
-        heading(out, f"Sessions by {by}", first=True)
-        _print_sessions(out, by, readable)
-        note(out, "incident: a block over 12,000 chars (deep); 80 blocks or 100,000 chars (wide)")
-        heading(out, "Block sizes in chars, and reasoning tokens")
-    else:
-        heading(out, "Reasoning tokens", first=True)
-    _print_sizes(out, by, groups)
-    if any(group.figures["too_few"] for group in groups):
-        note(out, f"* too few to compare: under {FEWEST_TO_COMPARE} sessions")
-    if any(group.figures["hidden_sessions"] for group in groups):
-        note(out, "hidden: sessions whose reasoning has no readable text; judged by tokens")
-    for group in readable[:HISTOGRAMS]:
-        heading(out, f"Blocks of {group.name}")
-        _print_histogram(out, group.sizes, rules["block_chars"])
-    if readable:
-        more = f"; the first {HISTOGRAMS} are shown, so narrow with --model" if len(readable) > HISTOGRAMS else ""
-        note(out, f"bars are on a log scale{more}")
-    _print_worst(out, chosen, ids, rules, top)
+    verdicts = [(state, state.verdict(options.rules)) for state in chosen]
+    urgencies = Counter(verdict.urgency for _, verdict in verdicts)
+    if ranked := [group for group in models if group.figures["tokens_per_reply"]]:
+        _print_heaviest(out, ranked, Tally.total(tally for group in models for tally in group.tallies))
+    unmeasured = [state for state, verdict in verdicts if not verdict.level and state.tally.unmeasured_replies]
+    urgent = urgencies[Urgency.high] + urgencies[Urgency.normal]
+    parts = [f"{urgent:,} overthought" + (f" ({urgencies[Urgency.high]:,} badly)" if urgencies[Urgency.high] else "")]
+    parts += [f"{urgencies[Urgency.low]:,} only ran long"] if urgencies[Urgency.low] else []
+    parts += [f"{len(unmeasured):,} had unmeasured thinking"] if unmeasured else []
+    out.print(f"Of {count(len(chosen), 'session')}, {', '.join(parts)}.")
+    for agent in sorted({state.session.agent for state in unmeasured}):
+        out.print(f"To measure the thinking in {agent}, {how_to_measure(agent)}.")
+
+
+def _print_heaviest(out: Console, ranked: Sequence[Group], total: Tally) -> None:
+    # A few replies name the worst model only if one of them was as large as an incident.
+    ranked = sorted(ranked, key=lambda group: group.figures["too_few"] and group.figures["max_reply_tokens"] <= 3_000)
+    top, own = ranked[0], ranked[0].figures
+    heavy = f"{percent(own['heavy_rate'])} of its replies heavy"
+    line = f"{top.name} thinks most: " if len(ranked) > 1 else f"{top.name} thinks "
+    out.print(Text(f"{line}{_tokens(top)} tokens per reply, with {heavy}.", "bold"))
+    if other := max(ranked[1:], key=lambda group: group.figures["replies"], default=None):
+        ratio = own["tokens_per_reply"] / other.figures["tokens_per_reply"]
+        first, second = (rates(group.tallies)["tokens_per_reply"] for group in (other, top))
+        certain = first and second and intervals.difference(first, second).low > 0
+        doubt = "" if certain else f" From {count(own['all_sessions'], 'session')}, the tasks could explain that."
+        against = f"{_tokens(other)} tokens, {percent(other.figures['heavy_rate'])} heavy"
+        out.print(f"That is {ratio:,.1f} times {other.name} ({against}).{doubt}")
+    whole = f"; all models, {_spent(total.seconds, total.money)}" if len(ranked) > 1 else ""
+    out.print(f"Its thinking took {_spent(own['thinking_seconds'], own['money'])}{whole}.")
+
+
+def _spent(seconds: float, cost: float | None) -> str:
+    return duration(seconds) + ("" if cost is None else f" and cost {money(cost)}")
+
+
+def _tokens(group: Group) -> str:
+    if group.figures["tokens_per_reply"] is None:
+        return "unmeasured"
+    return "~" * bool(group.figures["estimated_tokens"]) + number(group.figures["tokens_per_reply"])
 
 
 def _name(group: Group) -> str:
-    return group.name + ("*" if group.figures["too_few"] else "")
+    return f"{group.name}*" if group.figures["too_few"] else group.name
 
 
-def _print_sessions(out: Console, by: str, groups: Sequence[Group]) -> None:
-    headers = [by, "sessions", "avg\nlargest", "avg\nchars", "avg\nblocks", "inci-\ndents", "rate", "deep", "wide"]
-    counts = ("sessions", "avg_max_block", "avg_chars", "avg_blocks", "incidents")
-    rates = ("incident_rate", "deep_rate", "wide_rate")
+def print_groups(groups: Sequence[Group]) -> None:
+    out, by = terminal.console(), ", ".join(groups[0].key)
+    rows, priced = [], any(group.figures["money"] is not None for group in groups)
+    for group in groups:
+        own = group.figures
+        known = own["tokens_per_reply"] is not None
+        low, high = (number(own[f"tokens_per_reply_{end}"]) for end in ("low", "high"))
+        least, most = (percent(own[f"heavy_rate_{end}"]) for end in ("low", "high"))
+        row = [
+            _name(group),
+            number(own["all_sessions"]),
+            number(own["replies"]),
+            _tokens(group),
+            f"{low}-{high}" * known,
+        ]
+        row += [percent(own["heavy_rate"]), f"{least[:-1]}-{most}" * known, duration(own["thinking_seconds"]) * known]
+        rows.append(row + [money(own["money"]) + "+" * bool(own["money"] and own["unpriced_tokens"])] * priced)
+    heading(out, f"Thinking by {by}")
+    headers = [by, "sessions", "replies", "tokens\nper reply", "95%\nrange", "heavy\nreplies", "95%\nrange", "time"]
+    print_table(out, headers + ["money"] * priced, rows)
+    note(out, f"heavy: over {HEAVY_TOKENS:,} tokens of thinking in one reply")
+    marks = {
+        f"* too few to compare: under {FEWEST_REPLIES} measured replies": "too_few",
+        "~ includes hidden thinking, estimated from the output tokens": "estimated_tokens",
+        "Unmeasured replies, whose thinking is hidden and has no token count, are left out.": "unmeasured_replies",
+    }
+    for words, figure in marks.items():
+        if any(group.figures[figure] for group in groups):
+            note(out, words)
+    if any(group.figures["money"] and group.figures["unpriced_tokens"] for group in groups):
+        note(out, "+ and more: some of the thinking has no price")
+    if readable := [group for group in groups if group.sizes]:
+        _print_incidents(out, by, readable)
+
+
+def _print_incidents(out: Console, by: str, groups: Sequence[Group]) -> None:
+    columns = {
+        "sessions": "sessions",
+        "avg\nlargest": "avg_max_block",
+        "avg\nchars": "avg_chars",
+        "avg\nblocks": "avg_blocks",
+        "incidents": "incidents",
+        "by count\nalone": "incidents_by_count_alone",
+    }
     rows = [
-        [_name(g), *(number(g.figures[key]) for key in counts), *(percent(g.figures[key]) for key in rates)]
+        [_name(g), *(number(g.figures[key]) for key in columns.values()), percent(g.figures["incident_rate"])]
         for g in groups
     ]
-    print_table(out, headers, rows)
+    heading(out, "Incidents, in sessions with readable thinking")
+    print_table(out, [by, *columns, "rate"], rows)
+    note(out, "incident: a block over 12,000 chars, 100,000 chars in all, or 80 blocks")
 
 
-def _print_sizes(out: Console, by: str, groups: Sequence[Group]) -> None:
-    columns = {
-        "p50": "block_p50",
-        "p95": "block_p95",
-        "p99": "block_p99",
-        "all\ntokens": "reasoning_tokens",
-        "tokens per\nsession": "avg_reasoning_tokens",
-        "most in\na reply": "max_reply_tokens",
-        "hidden\nsessions": "hidden_sessions",
-    }
-    print_table(
-        out, [by, *columns], ([_name(g), *(number(g.figures[key]) for key in columns.values())] for g in groups)
-    )
+def print_histograms(groups: Sequence[Group], rule: Rule) -> None:
+    out = terminal.console()
+    for group in groups:
+        if group.sizes:
+            sizes = ", ".join(f"p{p} {number(group.figures[f'block_p{p}'])}" for p in (50, 95, 99))
+            heading(out, f"Blocks of {group.name}, in chars: {sizes}")
+            _print_histogram(out, group.sizes, rule)
 
 
 def _print_histogram(out: Console, sizes: Counter[int], rule: Rule) -> None:
@@ -86,35 +145,41 @@ def _print_histogram(out: Console, sizes: Counter[int], rule: Rule) -> None:
     for (low, high), blocks in zip(pairwise(edges), counts, strict=True):
         level = level_above.get(int(low), Level.ok)
         span = f"over {low:,}" if high == math.inf else f"to {high:,}"
-        bar = ("#" if out.options.ascii_only else "█") * math.ceil(
-            BAR_WIDTH * math.log1p(blocks) / math.log1p(max(counts))
-        )
+        bar = ("#" if out.options.ascii_only else "█") * math.ceil(BAR_WIDTH * blocks / max(counts))
         style = terminal.LEVEL_STYLES[level.name]
         out.print(Text.assemble(f"{span:>13} ", (f"{level.name if level else '':<8} {bar}", style), f" {blocks:,}"))
 
 
-def _print_worst(out: Console, chosen: Sequence[SessionState], ids: Sequence[str], rules: Rules, top: int) -> None:
-    """Each session's level stands beside the model that reached it, and that model's own figures."""
-    ranked = []
+def print_worst(chosen: Sequence[SessionState], ids: Sequence[str], options: Options, top: int) -> None:
+    """Each row is a session's most urgent model, with that model's own level and figures."""
+    out, ranked = terminal.console(), []
     for state in chosen:
-        level, culprit = state.level(rules)
-        if name := culprit or state.main_model:
-            ranked.append((level, state.session, name, state.models[name].tally))
-    ranked.sort(key=lambda entry: (entry[0], entry[3].tokens), reverse=True)
+        models = [(*model.judged(options.rules)[::-1], model.tally, name) for name, model in state.models.items()]
+        if models:
+            ranked.append((*max(models, key=_severity), state.session))
+    ranked.sort(key=_severity, reverse=True)
     rows: list[list[terminal.Cell]] = [
         [
             _short_id(session.id, ids),
-            name,
+            undated(name),
             session.project,
-            level_cell(level.name),
-            *map(number, (tally.max_block, tally.blocks, tally.tokens)),
+            level_cell(level.name, tally.measurement),
+            urgency.json or "",
+            number(tally.max_block or None),
+            "~" * bool(tally.estimated_tokens) + number(tally.tokens) if tally.measurement != "unmeasured" else "-",
+            duration(tally.seconds) if tally.seconds else "-",
         ]
-        for level, session, name, tally in ranked[:top]
+        for urgency, level, tally, name, session in ranked[:top]
     ]
     if rows:
         heading(out, "Worst sessions")
-        print_table(out, ["id", "model", "project", "level", "largest", "blocks", "tokens"], rows, names=3)
+        headers = ["id", "model", "project", "level", "urgency", "largest\nblock", "tokens", "time"]
+        print_table(out, headers, rows, names=5)
         note(out, "otel-overthink inspect ID shows a session in detail")
+
+
+def _severity(row: tuple[Urgency, Level, Tally, *tuple[object, ...]]) -> tuple[Urgency, Level, bool, int]:
+    return row[0], row[1], row[2].measurement == "unmeasured", row[2].tokens
 
 
 def _short_id(own: str, ids: Sequence[str]) -> str:

@@ -3,16 +3,17 @@
 import logging
 import math
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from otel_overthink.config.file import Config
-from otel_overthink.count.rules import Rules
+from otel_overthink.count.engine import Options
 from otel_overthink.count.session import SessionState
 from otel_overthink.errors import UserError
-from otel_overthink.names import label
+from otel_overthink.names import label, undated
 from otel_overthink.sources.history import Fold, Result, count_logs, find_logs
 from otel_overthink.sources.roots import roots_for
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, collect_garbage_rarely
@@ -20,6 +21,19 @@ from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, collect_garbage_
 log = logging.getLogger(__name__)
 MAX_WARNINGS = 10
 MAX_LISTED = 8
+
+
+def describe_skipped(results: Iterable[Result]) -> str:
+    """One line, however many logs have such records."""
+    skipped = Counter({key: number for result in results for key, number in result.skipped.items()})
+    if not skipped:
+        return ""
+    paths, reasons = sorted({path for path, _ in skipped}), Counter[str]()
+    for (_, reason), number in sorted(skipped.items()):
+        reasons[reason.replace("_", " ")] += number
+    what = " and ".join(f"{number:,} {reason}" for reason, number in reasons.items())
+    where = paths[0] + (f" and {len(paths) - 1:,} more log{'s' * (len(paths) > 2)}" if paths[1:] else "")
+    return f"{where}: skipped {what} record{'s' * (skipped.total() > 1)}"
 
 
 def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None) -> list[Result]:
@@ -37,6 +51,7 @@ def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None
 
     results = count_logs(logs, config, fold, progress)
     problems += sorted(problem for result in results for problem in result.problems)
+    problems += filter(None, [describe_skipped(results)])
     if len(paths) == len(logs) == 1 and problems and not results[0].sessions:
         raise UserError(problems[0])
     for problem in problems[:MAX_WARNINGS]:
@@ -66,11 +81,15 @@ class Selection(NamedTuple):
         )
 
     def takes_model(self, name: str) -> bool:
-        return not self.models or matches(name, self.models)
+        return not self.models or matches_model(name, self.models)
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def matches_model(name: str, patterns: Sequence[str]) -> bool:
+    return matches(name, patterns) or matches(undated(name), patterns)
 
 
 def find_session(states: Sequence[SessionState], wanted: str | None) -> SessionState | None:
@@ -88,8 +107,9 @@ def find_session(states: Sequence[SessionState], wanted: str | None) -> SessionS
     raise UserError(f"{len(found)} sessions match; name one, as in `inspect ID [PATH]`. The newest:{listed}")
 
 
-def session_json(state: SessionState, rules: Rules) -> dict[str, Any]:
-    session, tally, (level, level_model) = state.session, state.tally, state.level(rules)
+def session_json(state: SessionState, options: Options) -> dict[str, Any]:
+    session, tally = state.session, state.priced(options.prices)
+    level, urgency, level_model = state.verdict(options.rules)
     return {
         "agent": session.agent,
         "id": session.id,
@@ -112,4 +132,9 @@ def session_json(state: SessionState, rules: Rules) -> dict[str, Any]:
         "start": round(state.start, 3),
         "end": round(state.end, 3),
         "level_model": level_model,
+        "urgency": urgency.json,
+        "measurement": tally.measurement,
+        "estimated_tokens": tally.estimated_tokens,
+        "unmeasured_replies": tally.unmeasured_replies,
+        "money": tally.money,
     }

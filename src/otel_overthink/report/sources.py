@@ -7,9 +7,11 @@ from typing import Any
 
 from otel_overthink.agents import AGENT_OF_READER, AGENTS
 from otel_overthink.config.file import Config
+from otel_overthink.count.pings import how_to_measure
 from otel_overthink.count.tally import Tally
 from otel_overthink.names import label
 from otel_overthink.report import terminal
+from otel_overthink.report.sessions import describe_skipped
 from otel_overthink.sources.history import Log, count_logs, find_logs
 from otel_overthink.sources.roots import GIVEN_PATH, Root, roots_for
 
@@ -41,12 +43,14 @@ def _describe(roots: list[Root], logs: list[Log], problems: list[str], config: C
     results = count_logs(newest, config)
     total = Tally.total(state.tally for result in results for state in result.sessions)
     readable, hidden = total.blocks, total.hidden_blocks
+    problems += [*(one for result in results for one in result.problems), describe_skipped(results)]
     return {
         "looked_in": list(dict.fromkeys(label(root.path, limit=4096) for root in roots)),
         "logs": len(logs),
         "bytes": sum(log.size for log in logs),
         "reasoning": "mixed" if readable and hidden else "readable" if readable else "hidden" if hidden else None,
-        "problems": [label(p, limit=2000) for p in problems + [p for result in results for p in result.problems]],
+        "measurement": total.measurement if total.thought else None,
+        "problems": [label(p, limit=2000) for p in problems if p],
     }
 
 
@@ -54,7 +58,7 @@ def print_sources(sources: list[dict[str, Any]]) -> None:
     out, home = terminal.console(), os.path.realpath(Path.home()) + os.sep
     seen = {
         "readable": "readable",
-        "hidden": "hidden, so judged by tokens",
+        "hidden": "hidden",
         "mixed": "partly readable",
         None: "none seen",
     }
@@ -64,6 +68,10 @@ def print_sources(sources: list[dict[str, Any]]) -> None:
         terminal.heading(out, f"{source['agent']}: {found}", first=not index)
         facts = [("looked in", place.replace(home, f"~{os.sep}", 1)) for place in source["looked_in"]]
         facts += [("reasoning", f"{seen[source['reasoning']]} in the newest logs")] if logs else []
+        if source["measurement"] == "estimated":
+            facts.append(("its size", "estimated from the output tokens"))
+        elif "unmeasured" in (source["measurement"] or ""):
+            facts.append(("its size", f"{source['measurement']}: {how_to_measure(source['agent'])}"))
         facts += [("it logs", source["by_default"]), ("setting", source["setting"])]
         facts += [("problem", problem) for problem in source["problems"]]
         terminal.print_facts(out, [(name, value) for name, value in facts if value])

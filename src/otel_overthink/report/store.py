@@ -1,17 +1,19 @@
 """Reads the store for a report. It has the received spans, and sessions whose logs are gone."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from otel_overthink.count.engine import Options
 from otel_overthink.count.events import RepliesEnded
 from otel_overthink.count.phases import PhaseTracker
-from otel_overthink.count.rules import Level
+from otel_overthink.count.rules import Level, Urgency
 from otel_overthink.count.session import SessionState
 from otel_overthink.count.turns import Request
-from otel_overthink.report.sessions import Selection
 from otel_overthink.store.database import FILE_NAME, read_store
 from otel_overthink.store.sessions import Stored, sessions_between
+
+log = logging.getLogger(__name__)
 
 
 def exists(folder: Path) -> bool:
@@ -22,7 +24,7 @@ def sessions(folder: Path) -> list[SessionState]:
     with read_store(folder) as db:
         states = list(sessions_between(db))
     for model in (model for state in states for model in state.models.values()):
-        model.level = Level.ok  # a report judges by the rules that it is given
+        model.level, model.urgency = Level.ok, Urgency.none  # a report judges by the rules that it is given
     return states
 
 
@@ -31,8 +33,15 @@ def requests(folder: Path, state: SessionState) -> list[Request]:
         return list(Stored(db).requests(state.key))[::-1]
 
 
-def replay(folder: Path, options: Options, selection: Selection) -> Iterator[RepliesEnded]:
+def replay(folder: Path, options: Options, states: Iterable[SessionState]) -> Iterator[RepliesEnded]:
+    """The stored replies of these sessions, as the events that reading their logs would give."""
     with read_store(folder) as db:
-        for state in filter(selection.takes, sessions_between(db)):
+        pruned = 0
+        for state in states:
+            pruned += state.tally.replies
             for turn, replies in Stored(db).requests(state.key):
-                yield RepliesEnded(0, turn, [], PhaseTracker().sort(replies, options.planning_tools, last=True))
+                pruned -= len(replies)
+                phased = PhaseTracker().sort(replies, options.planning_tools, last=True)
+                yield RepliesEnded(0, turn, list(enumerate(replies)), phased)
+    if pruned > 0:
+        log.warning("%s replies are older than keep_days, and are left out", f"{pruned:,}")

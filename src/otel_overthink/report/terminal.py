@@ -1,19 +1,22 @@
-"""Output for people: tables within 80 columns, in which a name from a log is never markup."""
+"""Output for people. A name from a log is never markup, and is never broken across lines."""
 
 from collections.abc import Iterable, Sequence
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-WIDTH = 80
+WIDTH = 100  # of prose on a terminal
 LEVEL_STYLES = {"ok": "green", "warn": "yellow", "alert": "red", "critical": "bold red"}
 Cell = str | Text
 
 
-def console(*, margin: int = 0) -> Console:
-    return Console(width=min(Console().width, WIDTH) - margin, markup=False, highlight=False, emoji=False)
+def console() -> Console:
+    """Only prose on a terminal is wrapped."""
+    plain = Console()
+    return Console(
+        width=min(plain.width, WIDTH), soft_wrap=not plain.is_terminal, markup=False, highlight=False, emoji=False
+    )
 
 
 def heading(out: Console, title: str, *, first: bool = False) -> None:
@@ -25,27 +28,41 @@ def note(out: Console, words: str) -> None:
 
 
 def print_table(out: Console, headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, names: int = 1) -> None:
-    """The first `names` columns are text, which folds. The rest are figures, which never do."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
-    for index, header in enumerate(headers):
-        is_name = index < names
-        table.add_column(header, justify="left" if is_name else "right", overflow="fold", no_wrap=not is_name)
-    for row in rows:
-        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
-    out.print(table)
+    """The first `names` columns are text, and the rest figures. rich's own table takes minutes for a long one."""
+    depth = max(header.count("\n") for header in headers) + 1
+    head = list(zip(*(([""] * depth + header.split("\n"))[-depth:] for header in headers), strict=True))
+    table: list[Sequence[Cell]] = [*head, *rows]
+    widths = [max(cell_len(str(cell)) for cell in column) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        cells: list[Cell] = []
+        for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            gap = " " * (width - cell_len(str(cell)))
+            cells += [cell, gap, "  "] if index < names else [gap, cell, "  "]
+        if out.is_terminal and (number < depth or any(isinstance(cell, Text) for cell in row)):
+            out.print(Text.assemble(*cells[:-1], style="dim" if number < depth else ""), soft_wrap=True)
+        else:
+            print("".join(map(str, cells)).rstrip(), file=out.file)
 
 
-def print_facts(out: Console, facts: Iterable[tuple[str, Cell]]) -> None:
-    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+def print_facts(out: Console, facts: Sequence[tuple[str, Cell]]) -> None:
+    width = max((len(name) for name, _ in facts), default=0)
     for name, value in facts:
-        grid.add_row(name, Text(value) if isinstance(value, str) else value)
-    out.print(grid)
+        out.print(Text.assemble((f"  {name:{width}}  ", "dim"), value), soft_wrap=True)
 
 
-def level_cell(level: str) -> Text:
+def level_cell(level: str, measurement: str = "") -> Text:
+    """What could not be measured is never a green ok."""
+    if level == "ok" and "unmeasured" in measurement:
+        return Text(measurement, "magenta")
     return Text(level, LEVEL_STYLES[level])
+
+
+def count(value: int, noun: str) -> str:
+    return f"{value:,} {noun if value == 1 else noun.removesuffix('y') + 'ies' if noun.endswith('y') else noun + 's'}"
+
+
+def money(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.{4 if 0 < abs(value) < 1 else 2}f}"
 
 
 def number(value: float | None) -> str:
@@ -55,11 +72,4 @@ def number(value: float | None) -> str:
 
 
 def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{fraction:.0%}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60:,}h{minutes % 60:02}m"
+    return "-" if fraction is None else f"{fraction:.{1 if 0 < abs(fraction) < 0.1 else 0}%}"

@@ -46,7 +46,8 @@ class Result(NamedTuple):
     logs: list[Log]
     sessions: list[SessionState]
     problems: list[str]
-    folded: Any
+    skipped: dict[tuple[str, str], int]  # records, by path and reason
+    folded: Any = None
 
 
 def find_logs(roots: Sequence[Root], *, must_exist: bool) -> tuple[list[Log], list[str]]:
@@ -103,7 +104,7 @@ def count_logs(
 
 def read_requests(logs: list[Log], config: Config, session: int) -> list[Request]:
     """One session's turns, with the text of their thinking."""
-    events = _events(logs, config, Engine(config), [], keep=sys.maxsize)
+    events = _events(Result(logs, [], [], {}), config, Engine(config), keep=sys.maxsize)
     ended = [event for event in events if type(event) is RepliesEnded and event.turn.session == session]
     return [(event.turn, [reply for _, reply in event.replies]) for event in ended]
 
@@ -146,24 +147,25 @@ def _overlapping(keys: list["array[int]"]) -> list[list[int]]:
 def _read_bundle(bundle: list[list[Log]], config: Config, fold: Fold | None) -> list[tuple[Result, "array[int]"]]:
     done = []
     for logs in bundle:
-        engine, problems = Engine(config, detail=bool(fold)), list[str]()
-        folded = (fold or list)(_events(logs, config, engine, problems, keep=OPEN_REPLIES))
-        result = Result(logs, [engine.sessions[key] for key in engine.changed], problems, fold and folded)
+        engine, result = Engine(config, detail=bool(fold)), Result(logs, [], [], {})
+        folded = (fold or list)(_events(result, config, engine, keep=OPEN_REPLIES))
+        result = result._replace(sessions=[engine.sessions[key] for key in engine.changed], folded=fold and folded)
         done.append((result, array("q", [*engine.keys, *engine.sessions])))
     return done
 
 
-def _events(logs: list[Log], config: Config, engine: Engine, problems: list[str], *, keep: int) -> Iterator[Event]:
+def _events(result: Result, config: Config, engine: Engine, *, keep: int) -> Iterator[Event]:
+    """Reads a result's logs, and notes in it what went wrong."""
+    logs = result.logs
     for log in sorted(logs, key=lambda log: reading_order(log.path, log.reader)) if len(logs) > 1 else logs:
         reading = Reading(log.path, Checkpoint(log.reader), config.aliases, quick=not engine.detail)
         for records in reading:
             engine.add(records, whole=READERS[log.reader].whole_replies)
             yield from engine.release(keep)
-        found = [f"skipped {n} {why.replace('_', ' ')} record{'s' * (n > 1)}" for (_, why), n in engine.skipped.items()]
-        found += [
-            reading.problem,
-            "its last records make no sense; the format may have changed" * reading.checkpoint.drifted,
-        ]
-        problems += [f"{log.path}: {problem}" for problem in found if problem]
+        if reading.problem:
+            result.problems.append(f"{log.path}: {reading.problem}")
+        if reading.checkpoint.drifted:
+            result.problems.append(f"{log.path}: its last records make no sense; the format may have changed")
+        result.skipped.update({(log.path, reason): number for (_, reason), number in engine.skipped.items()})
         engine.skipped.clear()
     yield from engine.close()

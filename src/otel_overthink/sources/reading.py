@@ -6,11 +6,11 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from otel_overthink.agents import AGENT_OF_READER, READERS
 from otel_overthink.agents.fields import decode_leniently
@@ -49,6 +49,7 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     state: bytes = b""
     unfinished: bool = False
     strange_records: int = 0  # since the last reply
+    held: Reply | None = None  # the last reply, while its estimate waits for any further lines
 
     @property
     def drifted(self) -> bool:
@@ -58,7 +59,8 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
 class Reading:
     """Iterate for lists of records. Afterwards, `checkpoint` says where the next pass starts.
 
-    A `quick` pass gives the same counts, but may start a reply's time early and overlook damaged tool results.
+    A `quick` pass gives the same counts, but overlooks damaged tool results. Unless the log is `at_rest`, the
+    last reply may be `partial`, and then the next pass gives it again.
     """
 
     def __init__(
@@ -69,23 +71,25 @@ class Reading:
         *,
         max_bytes: int = sys.maxsize,
         quick: bool = False,
+        at_rest: bool = True,
     ) -> None:
         self.checkpoint = checkpoint
         self.bytes_read = 0
         self.problem = ""  # why the log could not be read to its end
-        self._quick = quick
+        self._quick, self._at_rest = quick, at_rest
         self._path, self._aliases, self._max_bytes = path, aliases, max_bytes
         self._agent = AGENT_OF_READER[checkpoint.reader]
-        self._position = msgspec.structs.replace(checkpoint.position)
+        self._position = replace(checkpoint.position)
         self._strange = checkpoint.strange_records
         self._models: dict[str, str] = {}
         self._unfinished = False
 
     def __iter__(self) -> Iterator[list[Record]]:
-        records: list[Record] = []
+        held, whole = self.checkpoint.held, READERS[self.checkpoint.reader].whole_replies
+        records: list[Record] = [replace(held, partial=False)] if held else []
         try:
             for page in self._pages():
-                if READERS[self.checkpoint.reader].whole_replies:
+                if whole:
                     records += page
                 else:
                     _merge_parts(records, page)
@@ -96,6 +100,15 @@ class Reading:
             self.problem = explain(error)
         except Exception as error:  # one log must never stop the counting of the others
             self.problem = f"{type(error).__name__} in the reader; please report this"
+        else:
+            last = records[-1] if records and not whole and (self._unfinished or not self._at_rest) else None
+            if (
+                type(last) is Reply
+                and last.hidden_blocks
+                and not (last.reported_tokens or (last.answered and last.ends_turn))
+            ):
+                last.partial = True
+                self.checkpoint.held = replace(last, blocks=[replace(block, text="") for block in last.blocks])
         yield records
 
     def _pages(self) -> Iterator[Sequence[Record]]:
@@ -128,17 +141,25 @@ class Reading:
                 found: list[Record] = [] if chunk != TOO_LONG else self._skipped(chunk, "too_long")
                 lines: Iterable[bytes] = io.BytesIO(chunk)
                 # After NULs, a second record can follow on the same line.
-                if self._quick and kind.skipped_lines and chunk.find(0) < 0:
-                    lines = filterfalse(kind.skipped_lines.match, lines)
+                skip = kind.skipped_lines.match if self._quick and kind.skipped_lines and chunk.find(0) < 0 else None
+                skipped = b""
                 if self._strange > MAX_STRANGE_RECORDS:
                     lines = filter(_HAS_A_FIELD.search, lines)
                 for line in lines:
+                    if skip and skip(line):
+                        skipped = line
+                        continue
+                    if skipped:
+                        reader.skim(skipped)
+                        skipped = b""
                     try:
                         record = decoder.decode(line)
                     except SHAPE_ERRORS:
                         found += self._repair(line, decoder)
                     else:
                         found += self._read(record, line)
+                if skipped:
+                    reader.skim(skipped)
                 yield found
             self.bytes_read = position.offset - began
             self._unfinished = self.bytes_read >= self._max_bytes and position.offset < self._stamp.size

@@ -4,7 +4,8 @@ from typing import Any
 
 from otel_overthink import metrics
 from otel_overthink.count.phases import BREACHES
-from otel_overthink.count.rules import ADVICE, QUIET_HINT, STEPS, Level, Rule, Rules
+from otel_overthink.count.pings import ADVICE, COMMANDS, LONG_SESSION, advice_for
+from otel_overthink.count.rules import STEPS, URGENCIES, Level, Rule, Rules, Urgency
 from otel_overthink.count.trouble import TROUBLES
 
 Yaml = dict[str, Any]
@@ -12,6 +13,9 @@ REACHED = "overthink:session_figure:reached"
 LEVEL = "overthink:session_level:now"
 HELD = "overthink:session_level:held"
 OLD_NEWS = "overthink:session_level:old_news"
+URGENCY = "overthink:session_urgency:now"
+HELD_URGENCY = "overthink:session_urgency:held"
+OLD_URGENCY = "overthink:session_urgency:old_news"
 
 HOLD = "10m"  # bridges a restart of the collector
 FRESH = "3m"  # under the 4 minutes after which Alertmanager forgets an alert that is not sent again
@@ -33,7 +37,8 @@ def rule_groups(rules: Rules, grafana: str) -> Yaml:
     sessions = [
         *(_reached(rule, level) for rule in rules.values() for level in rule.thresholds),
         *_levels(),
-        *(_step_alert(level, rules, grafana) for level in STEPS),
+        *(_step_alert(level, urgency, grafana) for level in STEPS[:-1] for urgency in URGENCIES),
+        _step_alert(Level.critical, Urgency.high, grafana),
         *(_trouble_alert(kind, grafana) for kind in TROUBLES),
     ]
     return {
@@ -54,21 +59,30 @@ def _reached(rule: Rule, level: Level) -> Yaml:
 
 def _levels() -> list[Yaml]:
     steps = "\n  or ".join(f'{REACHED}{{level="{level.name}"}} * 0 + {level.value}' for level in STEPS)
-    old_news = (
-        f"max by {_MODEL} (\n"
-        f"  max_over_time({LEVEL}[{MEMORY}] offset {FRESH})\n"
-        f'  or label_replace(last_over_time({metrics.SILENCED}[{HOLD}]) + 0, "by", "collector", "", "")\n)\n'
-    )
+    # Where the collector sees no level, as after an edit of a threshold above, the urgency is normal.
+    urgency = f"max by {_MODEL} ({metrics.URGENCY} > 0) and {LEVEL}\nor {LEVEL} * 0 + {Urgency.normal.value}\n"
     return [
-        {"record": LEVEL, "expr": f"max by {_MODEL} (\n  {steps}\n)\n"},
-        {"record": HELD, "expr": f"max_over_time({LEVEL}[{HOLD}])"},
-        {"record": OLD_NEWS, "expr": old_news},
+        *_history(LEVEL, HELD, OLD_NEWS, f"max by {_MODEL} (\n  {steps}\n)\n", metrics.SILENCED),
+        *_history(URGENCY, HELD_URGENCY, OLD_URGENCY, urgency, metrics.SILENCED_URGENCY),
     ]
 
 
-def _once(name: str, condition: str, old_news: str) -> str:
+def _history(now: str, held: str, old: str, expr: str, silenced: metrics.Metric) -> list[Yaml]:
+    old_news = (
+        f"max by {_MODEL} (\n"
+        f"  max_over_time({now}[{MEMORY}] offset {FRESH})\n"
+        f'  or label_replace(last_over_time({silenced}[{HOLD}]) + 0, "by", "collector", "", "")\n)\n'
+    )
+    return [
+        {"record": now, "expr": expr},
+        {"record": held, "expr": f"max_over_time({now}[{HOLD}])"},
+        {"record": old, "expr": old_news},
+    ]
+
+
+def _once(name: str, urgency: Urgency, condition: str, old_news: str) -> str:
     """An alert may go on firing for old news, but may not start."""
-    firing = f'max_over_time(ALERTS{{alertname="{name}"}}[{FRESH}])'
+    firing = f'max_over_time(ALERTS{{alertname="{name}",urgency="{urgency.name}"}}[{FRESH}])'
     return f"{condition}\nunless on {_MODEL} (\n  {old_news}\n  unless on {_MODEL} {firing}\n)\n"
 
 
@@ -93,30 +107,40 @@ def _session_annotations(headline: str, figure: str, advice: str, grafana: str) 
     }
 
 
-def _step_alert(level: Level, rules: Rules, grafana: str) -> Yaml:
+def _step_alert(level: Level, urgency: Urgency, grafana: str) -> Yaml:
     name = f"Overthink{level.name.title()}"
     reached = _query("reached", REACHED, _MODEL_LABELS, f"level='{level.name}',")
     each = '{{ range $i, $r := sortByLabel "rule" $reached }}{{ if $i }}; {{ end }}'
     figure = f'{reached}{each}{{{{ printf "%.0f" $r.Value }}}} {{{{ $r.Labels.unit }}}}{{{{ end }}}}'
-    advice = ADVICE
-    if level in rules["session_blocks"].thresholds and not rules["session_blocks"].min_chars:
-        alone = '{{ if eq (len $reached) 1 }}{{ if eq (first $reached).Labels.rule "session_blocks" }}'
-        advice += f"{reached}{alone} {QUIET_HINT}{{{{ end }}}}{{{{ end }}}}"
+    condition, old_news = f"{HELD} == {level.value}", f"{OLD_NEWS} >= {level.value}"
+    if level < Level.critical:  # which is always urgent
+        condition += f" and {HELD_URGENCY} == {urgency.value}"
+        old_news += f" unless {OLD_URGENCY} < {urgency.value}"
+    by_agent = [f'if eq $labels.agent "{agent}" }}}}{advice_for(agent, urgency)}{{{{ else' for agent in COMMANDS]
+    headline, advice = "Overthinking", f"{{{{ {' '.join(by_agent)} }}}}{ADVICE}{{{{ end }}}}"
+    if urgency == Urgency.low:
+        headline, advice = "Long session", LONG_SESSION
+    severity = "critical" if level == Level.critical else "warning"
     return {
         "alert": name,
-        "expr": _once(name, f"{HELD} == {level.value}", f"{OLD_NEWS} >= {level.value}"),
-        "labels": {"level": level.name, "severity": "critical" if level == Level.critical else "warning"},
-        "annotations": _session_annotations(f"Overthinking ({level.name})", figure, advice, grafana),
+        "expr": _once(name, urgency, condition, old_news),
+        "labels": {"level": level.name, "severity": severity, "urgency": urgency.name},
+        "annotations": _session_annotations(f"{headline} ({level.name})", figure, advice, grafana),
     }
 
 
 def _trouble_alert(kind: str, grafana: str) -> Yaml:
     name, series = _alert_name(kind), f'{metrics.SESSION_TROUBLE}{{kind="{kind}"}}'
     what, advice = TROUBLES[kind]
-    expr = _once(name, f"max_over_time({series}[{HOLD}]) == 1", f"max_over_time({series}[{MEMORY}] offset {FRESH})")
-    headline = kind.replace("_", " ").capitalize()
+    expr = _once(
+        name,
+        Urgency.normal,
+        f"max_over_time({series}[{HOLD}]) == 1",
+        f"max_over_time({series}[{MEMORY}] offset {FRESH})",
+    )
+    headline, labels = kind.replace("_", " ").capitalize(), {"severity": "warning", "urgency": Urgency.normal.name}
     annotations = _session_annotations(headline, f"{what} ({{{{ $labels.cause }}}})", advice, grafana)
-    return {"alert": name, "expr": expr, "labels": {"severity": "warning"}, "annotations": annotations}
+    return {"alert": name, "expr": expr, "labels": labels, "annotations": annotations}
 
 
 def _breach_alert(kind: str, grafana: str) -> Yaml:

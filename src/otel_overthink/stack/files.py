@@ -10,7 +10,7 @@ import yaml
 
 from otel_overthink import APP
 from otel_overthink.config.locations import Address
-from otel_overthink.count.rules import Rules
+from otel_overthink.count.rules import URGENCIES, Rules, Urgency
 from otel_overthink.errors import UserError
 from otel_overthink.stack import alerts
 from otel_overthink.stack.alerts import Yaml
@@ -35,6 +35,7 @@ class Wiring(NamedTuple):
     alertmanager: Address = Address("127.0.0.1", 9093)
     webhook: str = ""
     grafana: str = "http://localhost:3000"
+    min_urgency: Urgency = Urgency.none
 
 
 class _Template(Template):
@@ -61,13 +62,13 @@ def stack_files(rules: Rules, wiring: Wiring) -> dict[str, str]:
     ]
     found = {
         "prometheus.yml": _yaml(_prometheus(target, alertmanager, RULES_FILE), _QUICK),
-        "alertmanager.yml": _yaml(_alertmanager(wiring.webhook), _ONCE),
+        "alertmanager.yml": _yaml(_alertmanager(wiring.webhook, wiring.min_urgency), _ONCE),
         RULES_FILE: _yaml(alerts.rule_groups(rules, wiring.grafana.rstrip("/")), alerts.HEADER),
         "desktop/prometheus.yml": _yaml(_prometheus(from_docker[0], from_docker[1], f"../{RULES_FILE}"), _QUICK),
         "fleet/prometheus.yml": _yaml(
             _alerting(alertmanager, f"../{RULES_FILE}", {"evaluation_interval": "5s"}), _FLEET
         ),
-        "desktop/alertmanager.yml": _yaml(_alertmanager(_from_docker(wiring.webhook)), _ONCE),
+        "desktop/alertmanager.yml": _yaml(_alertmanager(_from_docker(wiring.webhook), wiring.min_urgency), _ONCE),
     }
     for path, name in _TEMPLATES.items():
         template = _Template(files(__package__).joinpath("templates", name).read_text(encoding="utf-8"))
@@ -116,9 +117,13 @@ def _prometheus(target: str, alertmanager: str, rules_file: str) -> Yaml:
     return _alerting(alertmanager, rules_file, {"scrape_interval": "1s", "evaluation_interval": "1s"}) | scraping
 
 
-def _alertmanager(webhook: str) -> Yaml:
+def _alertmanager(webhook: str, min_urgency: Urgency) -> Yaml:
     receiver: Yaml = {"name": "overthink"}
     if webhook:
         receiver["webhook_configs"] = [{"url": webhook, "send_resolved": False}]
-    route = {"receiver": "overthink", "group_by": ["..."], "group_wait": "0s", "group_interval": "10s"}
-    return {"route": route | {"repeat_interval": "4d"}, "receivers": [receiver]}
+    route: Yaml = {"receiver": "overthink", "group_by": ["..."], "group_wait": "0s", "group_interval": "10s"}
+    route["repeat_interval"], receivers = "4d", [receiver]
+    if dropped := "|".join(urgency.name for urgency in URGENCIES if urgency < min_urgency):
+        route["routes"] = [{"receiver": "nobody", "matchers": [f'urgency=~"{dropped}"']}]
+        receivers.append({"name": "nobody"})
+    return {"route": route, "receivers": receivers}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from otel_overthink import metrics
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
 from otel_overthink.store.database import Db
 from otel_overthink.store.sessions import encode
 from otel_overthink.store.totals import add_total

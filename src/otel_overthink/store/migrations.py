@@ -10,7 +10,11 @@ import orjson
 from msgspec import convert
 from msgspec.msgpack import Decoder, decode, encode
 
+from otel_overthink import metrics
+from otel_overthink.count.rules import DEFAULT_RULES
+from otel_overthink.count.session import ModelState, SessionState
 from otel_overthink.count.tally import PEAKS, SUMS, Tally
+from otel_overthink.metrics import Metric
 from otel_overthink.records import Reply
 
 Db = sqlite3.Connection
@@ -78,4 +82,37 @@ def _session(db: Db, key: int, agent: str, old: dict[str, Any]) -> dict[str, Any
     return state | old | {"models": models, "turns": count}
 
 
-MIGRATIONS = (_create, _split_by_effort)  # entry N brings a store from version N to N + 1
+def _add_urgency(db: Db) -> None:
+    """Version 3 estimates the seconds that the log does not time, and adds urgency and more figures."""
+    totals = defaultdict[tuple[Metric, str], float](float)
+    labelled = {
+        labels for (labels,) in db.execute("SELECT labels FROM totals WHERE metric = ?", (metrics.REPLIES.name,))
+    }
+    query = "SELECT turn, body FROM turns JOIN replies ON turn = key WHERE session = ? ORDER BY id"
+    for key, agent, blob in db.execute("SELECT key, agent, state FROM sessions").fetchall():
+        state, recounted = decode(blob, type=SessionState), defaultdict[str, ModelState](ModelState)
+        for turn, reply in ((turn, _decode_reply(body)) for turn, body in db.execute(query, (key,))):
+            recounted[reply.model if reply.model in state.models else "other"].add(reply, turn)
+        for name, model in state.models.items():
+            for effort, tally in model.efforts.items():
+                known = recounted[name].efforts.get(effort, Tally())  # all but the pruned replies
+                tally.seconds, tally.peak_seconds = max(tally.seconds, known.seconds), known.peak_seconds
+                tally.requests = max(known.requests, round(state.turns * tally.replies / (state.tally.replies or 1)), 1)
+                tally.heavy_replies = max(known.heavy_replies, sum(size > 5_000 for size in tally.sizes))
+                tally.unmeasured_replies = known.unmeasured_replies if tally.tokens else tally.hidden_blocks
+                tally.unmeasured_replies = min(tally.unmeasured_replies, tally.replies)
+            model.heavy_blocks, model.heavy_chars = recounted[name].heavy_blocks, recounted[name].heavy_chars
+            model.note_heavy()
+            if model.level:  # what was pinged, or was old news, stays so
+                model.urgency = model.silenced_urgency = model.judged(DEFAULT_RULES)[1]
+            labels = orjson.dumps([agent, name]).decode()
+            labels = labels if labels in labelled else orjson.dumps([agent, "other"]).decode()
+            totals[metrics.SECONDS, labels] += model.tally.seconds
+            totals[metrics.HEAVY, labels] += model.tally.heavy_replies
+            totals[metrics.UNMEASURED, labels] += model.tally.unmeasured_replies
+        db.execute("UPDATE sessions SET state = ? WHERE key = ?", (encode(state), key))
+    raise_to = "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = max(value, excluded.value)"
+    db.executemany(raise_to, [(metric.name, labels, value) for (metric, labels), value in totals.items()])
+
+
+MIGRATIONS = (_create, _split_by_effort, _add_urgency)  # entry N brings a store from version N to N + 1

@@ -1,12 +1,13 @@
 """Runs an engine on the store, and saves all that it counted in one transaction."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from otel_overthink.config.file import Config
 from otel_overthink.count.engine import Engine
 from otel_overthink.count.events import Event, LevelRaised, RepliesEnded, TroubleFound, TurnEnded
+from otel_overthink.count.rules import Urgency
 from otel_overthink.count.totals import Totals
 from otel_overthink.store import deliveries, outbox
 from otel_overthink.store.database import Db, Store, insert_rows
@@ -20,7 +21,7 @@ class Writer(NamedTuple):
 
     store: Store
     config: Config
-    targets: Sequence[str] = ()
+    targets: Mapping[str, Urgency] = {}  # the least urgency that each is sent
     export_since: float | None = None  # None while spans are off
     on_ping: Callable[[], None] = lambda: None
 
@@ -36,7 +37,7 @@ class Writer(NamedTuple):
                 save_totals(db, totals)
             pings = [one.ping for one in events if isinstance(one, LevelRaised | TroubleFound) and not one.silent]
             for ping in pings:
-                deliveries.queue(db, ping, self.targets)
+                deliveries.queue(db, ping, [target for target, least in self.targets.items() if ping.urgency >= least])
             if self.export_since is not None:
                 _queue_spans(db, events)
             _save(db, engine, kept_since(self.config, now))

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from otel_overthink.agents import AGENTS
 from otel_overthink.agents.fields import Count, session_of
+from otel_overthink.count.rules import Urgency
 from otel_overthink.count.session import SessionState
 from otel_overthink.export import prometheus
 from otel_overthink.export.snapshot import take_snapshot
@@ -70,7 +71,7 @@ async def session(request: web.Request) -> web.Response:
 
 @routes.get("/api/models")
 async def models(request: web.Request) -> web.Response:
-    return await _view(request, views.models_view)
+    return await _view(request, lambda db: views.models_view(db, request.app[CONTEXT].writer.config))
 
 
 @routes.post("/api/mute")
@@ -126,10 +127,12 @@ async def progress(request: web.Request) -> web.Response:
             session = session_of(report.agent, report.session, report.folder)
             state = engine.streaming(session, model, report.chars, now - report.seconds if report.open else 0)
         # The latest ping, whatever caused it, so that the agent can show the wide ones too.
-        ping = state.last_ping
-        return {
-            "level": state.level.name,
-            "ping": ping and {"kind": ping.kind, "at": ping.at, "text": f"{ping.model}: {ping.figure}. {ping.advice}"},
-        }
+        ping, least = state.last_ping, writer.config.min_urgency or Urgency.normal
+        shown = (
+            ping
+            and ping.urgency >= least
+            and {"kind": ping.kind, "urgency": ping.urgency.name, "at": ping.at, "text": ping.text}
+        )
+        return {"level": state.level.name, "urgency": state.urgency.json, "ping": shown or None}
 
     return web.json_response(await asyncio.to_thread(apply))

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from typing import Any
 
 from otel_overthink.config.file import Config
-from otel_overthink.count.comparison import Group, group_sessions
-from otel_overthink.count.rules import advice_for, describe, rules_at
+from otel_overthink.count.comparison import Group, group_parts, parts_of
+from otel_overthink.count.pings import advice_for, how_to_measure
+from otel_overthink.count.rules import describe, rules_at
 from otel_overthink.count.session import SessionState
 from otel_overthink.count.trouble import TROUBLES
 from otel_overthink.count.turns import request_figures
@@ -28,6 +29,7 @@ def rules_view(config: Config) -> list[Json]:
 
 def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
     active, omitted = active_models(db, config, now)
+    active.sort(key=lambda one: one.urgency, reverse=True)  # then by level, as they came
     states = {id(one.state): one.state for one in active}
     return {
         "sessions": [_session(state, config, now) for state in states.values()],
@@ -42,7 +44,8 @@ def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
 
 
 def _session(state: SessionState, config: Config, now: float) -> Json:
-    session, (level, level_model) = state.session, state.level(config.rules)
+    session, (level, urgency, level_model) = state.session, state.verdict(config.rules)
+    tally, improvement = state.priced(config.prices), state.improvement(config.rules)
     return {
         "agent": session.agent,
         "id": session.id,
@@ -52,6 +55,12 @@ def _session(state: SessionState, config: Config, now: float) -> Json:
         "effort": state.models[state.model].effort if state.model else "",
         "level": level.name,
         "level_model": level_model,
+        "urgency": urgency.json,
+        "measurement": tally.measurement,
+        "how_to_measure": how_to_measure(session.agent) if tally.unmeasured_replies else None,
+        "improvement": improvement and improvement._asdict(),
+        "thinking_seconds": round(tally.seconds, 3),
+        "money": tally.money,
         "idle_seconds": round(max(now - state.last_at, 0)),
         "muted": state.muted,
         "shares": [_model(state, name, config, now) for name in state.models],
@@ -60,14 +69,19 @@ def _session(state: SessionState, config: Config, now: float) -> Json:
 
 def _model(state: SessionState, name: str, config: Config, now: float) -> Json:
     model, rules = state.models[name], config.rules
-    figures, level, latest = model.figures, model.level_under(rules), model.efforts.get(model.effort)
-    reached = rules_at(rules, figures, level)
+    figures, (level, urgency), latest = model.figures, model.judged(rules), model.efforts.get(model.effort)
+    # What made it urgent comes first, since any long session reaches the count.
+    urgent = [rule for rule in rules.values() if urgency and rule.urgency(figures) == urgency]
+    reached = {rule.name: rule for rule in [*rules_at(rules, figures, level), *urgent]}.values()
     return {
         "model": name,
         "level": level.name,
         "figures": {r.name: {"value": r.value(figures), "level": r.level(figures).name} for r in rules.values()},
-        "figure": describe(reached, figures, level),
-        "advice": advice_for(reached) if level else "",
+        "figure": describe(sorted(reached, key=lambda rule: -rule.urgency(figures)), figures),
+        "advice": advice_for(state.session.agent, urgency, model.effort),
+        "urgency": urgency.json,
+        "measurement": model.tally.measurement,
+        "unmeasured_replies": model.tally.unmeasured_replies,
         "last_block": latest.sizes[-1] if latest and latest.sizes else 0,
         "hidden_blocks": model.tally.hidden_blocks,
         "open_seconds": state.open_seconds(model, now),
@@ -97,9 +111,13 @@ def _bars(reply: Reply) -> list[Json]:
     return readable or ([{"model": reply.model, "tokens": reply.tokens}] if reply.tokens else [])
 
 
-def models_view(db: Db) -> Json:
-    groups = group_sessions(sessions_between(db), ["model"])
-    return {"models": [group.as_json() | {"histogram": _histogram(group)} for group in groups], "edges": SIZE_EDGES}
+def models_view(db: Db, config: Config) -> Json:
+    """`ranking` is `models` with each model's dated releases as one."""
+    found: Json = {"edges": SIZE_EDGES}
+    for name, dated in (("models", True), ("ranking", False)):
+        groups = group_parts(parts_of(sessions_between(db)), ["model"], config.prices, dated=dated)
+        found[name] = [group.as_json() | {"histogram": _histogram(group)} for group in groups]
+    return found
 
 
 def _histogram(group: Group) -> list[int]:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from otel_overthink import APP
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import Urgency
 from otel_overthink.export.notify.notifier import message_of
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 10
 # The words are arguments, never part of the script.
-_APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
+_APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv){}\nend run"
 
 
 def has_desktop() -> bool:
@@ -30,6 +31,7 @@ class Desktop:
     """For Linux and Windows."""
 
     id = name = "desktop"
+    min_urgency = Urgency.normal
 
     def __init__(self, page: str) -> None:
         self._page = page
@@ -37,10 +39,11 @@ class Desktop:
         self._notifier: DesktopNotifier | None = None
 
     def send(self, ping: Ping) -> bool:
-        from desktop_notifier import DesktopNotifier, Icon, Urgency
+        from desktop_notifier import DesktopNotifier, Icon
+        from desktop_notifier import Urgency as Native
 
         notifier = self._notifier or DesktopNotifier(APP, Icon(name="dialog-warning"))
-        urgency = Urgency.Critical if ping.kind == "critical" else Urgency.Normal
+        urgency = {Urgency.low: Native.Low, Urgency.high: Native.Critical}.get(ping.urgency, Native.Normal)
         shown = asyncio.Event()  # the library reports success in no other way
         sending = notifier.send(*message_of(ping, self._page), urgency, on_dispatched=shown.set)
         with suppress(TimeoutError):
@@ -54,12 +57,14 @@ class MacDesktop:
     """desktop-notifier needs a signed Python on macOS, which Homebrew's is not. osascript works with any."""
 
     id = name = "desktop"
+    min_urgency = Urgency.normal
 
     def __init__(self, page: str) -> None:
         self._page = page
 
     def send(self, ping: Ping) -> bool:
-        command = ["osascript", "-e", _APPLESCRIPT, *message_of(ping, self._page)]
+        script = _APPLESCRIPT.format(' sound name "Sosumi"' if ping.urgency == Urgency.high else "")
+        command = ["osascript", "-e", script, *message_of(ping, self._page)]
         try:
             return subprocess.run(command, capture_output=True, timeout=TIMEOUT_SECONDS).returncode == 0
         except (OSError, subprocess.TimeoutExpired):

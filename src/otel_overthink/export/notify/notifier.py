@@ -6,7 +6,9 @@ import time
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import Urgency
+from otel_overthink.names import undated
 from otel_overthink.store import deliveries
 from otel_overthink.store.database import Store, StoreError
 
@@ -23,10 +25,13 @@ class Message(NamedTuple):
 
 
 def message_of(ping: Ping, page: str) -> Message:
+    title = f"{ping.headline}{' (long session)' * (ping.urgency == Urgency.low)}: {undated(ping.model)}"
+    return Message(title.translate(_INERT), f"{ping.text.translate(_INERT)}\n{link_of(ping, page)}")
+
+
+def link_of(ping: Ping, page: str) -> str:
     session = ping.session
-    link = f"{page}/#/session/{session.agent}/{quote(session.id, safe='')}" if session.id else f"{page}/"
-    title, body = f"{ping.headline}: {ping.model}", f"{ping.who}: {ping.figure}. {ping.advice}"
-    return Message(title.translate(_INERT), f"{body.translate(_INERT)}\n{link}")
+    return f"{page}/#/session/{session.agent}/{quote(session.id, safe='')}" if session.id else f"{page}/"
 
 
 class Target(Protocol):
@@ -34,6 +39,7 @@ class Target(Protocol):
 
     id: str
     name: str
+    min_urgency: Urgency  # unless the config sets one
 
     def send(self, ping: Ping) -> bool: ...
 

@@ -1,15 +1,31 @@
 """Slack, ntfy and the other services that Apprise reaches. Their URLs hold secrets, and are never shown."""
 
 from hashlib import sha256
+from typing import Any
 
 import apprise
 
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import Urgency
 from otel_overthink.errors import UserError
 from otel_overthink.export.notify.notifier import message_of
 
+_TYPES = {
+    Urgency.low: apprise.NotifyType.INFO,
+    Urgency.normal: apprise.NotifyType.WARNING,
+    Urgency.high: apprise.NotifyType.FAILURE,
+}
+# What services call each urgency. The first that a service knows is its priority.
+_PRIORITIES = {
+    Urgency.low: ("low", "silent", "info", "normal"),
+    Urgency.normal: ("normal", "default", "medium", "warning", "low"),
+    Urgency.high: ("high", "urgent", "critical"),
+}
+
 
 class Service:
+    min_urgency = Urgency.low
+
     def __init__(self, url: str, number: int, page: str) -> None:
         # Otherwise Apprise sends from a thread pool, which Python waits for at exit. Its sockets still time out.
         in_this_thread = apprise.AppriseAsset(async_mode=False, service_timeout=0)
@@ -18,10 +34,17 @@ class Service:
                 f"notify URL {number} is not one that Apprise accepts, such as ntfys://HOST/TOPIC or json://HOST/PATH"
             )
         self.id = sha256(url.encode(errors="replace")).hexdigest()[:16]
-        self.name = f"{plugin.service_name} (URL {number})"
-        self._apprise, self._page = apprise.Apprise(plugin), page
+        self.name, self._page = f"{plugin.service_name} (URL {number})", page
+        known: Any = plugin.template_args.get("priority", {}).get("values") or ()
+        known = () if "priority=" in url.lower() else list(known.values() if isinstance(known, dict) else known)
+        self._senders = {}
+        for urgency, words in _PRIORITIES.items():
+            word = next((word for word in words if word in known), None)
+            own = word and apprise.Apprise.instantiate(
+                f"{url}{'&' if '?' in url else '?'}priority={word}", in_this_thread
+            )
+            self._senders[urgency] = apprise.Apprise(own or plugin)
 
     def send(self, ping: Ping) -> bool:
         title, body = message_of(ping, self._page)
-        kind = apprise.NotifyType.WARNING if ping.is_mild else apprise.NotifyType.FAILURE
-        return bool(self._apprise.notify(body, title, kind, apprise.NotifyFormat.TEXT))
+        return bool(self._senders[ping.urgency].notify(body, title, _TYPES[ping.urgency], apprise.NotifyFormat.TEXT))

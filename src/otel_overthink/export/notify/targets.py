@@ -8,9 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_overthink.config.file import Config
-from otel_overthink.count.events import Ping
+from otel_overthink.count.pings import Ping
+from otel_overthink.count.rules import Urgency
 from otel_overthink.export.notify.desktop import Desktop, MacDesktop, has_desktop
-from otel_overthink.export.notify.notifier import Target
+from otel_overthink.export.notify.notifier import Target, link_of
 
 _COLOURS = {"warn": "bold yellow", "alert": "bold red", "critical": "bold white on red"}
 
@@ -30,18 +31,21 @@ class Terminal:
     """Prints each ping."""
 
     id = name = "terminal"
+    min_urgency = Urgency.low
 
-    def __init__(self) -> None:
-        self._console = Console(soft_wrap=True)
+    def __init__(self, page: str) -> None:
+        self._console, self._page = Console(soft_wrap=True), page
 
     def send(self, ping: Ping) -> bool:
         line = Text.assemble(
             (time.strftime("%H:%M:%S ", time.localtime(ping.at)), "dim"),
-            (ping.headline, _COLOURS.get(ping.kind, "bold magenta")),
-            f" {ping.who}: {ping.figure}. {ping.advice} ",
-            (f"[session {ping.session.id}]", "dim"),
+            (ping.headline, "dim" if ping.urgency == Urgency.low else _COLOURS.get(ping.kind, "bold magenta")),
+            f" {ping.text} ",
+            (link_of(ping, self._page), "dim"),
         )
         # Nobody may be reading any more, and that must not stop the other targets.
         with suppress(OSError, SystemExit):
             self._console.print(line)
+            if ping.urgency == Urgency.high:
+                self._console.bell()
         return True

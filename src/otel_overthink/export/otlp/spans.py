@@ -10,6 +10,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from otel_overthink import __version__
 from otel_overthink.count.rules import Figures, Rules
+from otel_overthink.count.tally import Tally
 from otel_overthink.records import OWN_SCOPE, Block, Reply
 from otel_overthink.store.outbox import Entry
 
@@ -73,6 +74,7 @@ def _chat(reply: Reply) -> Attributes:
         "overthink.hidden_blocks": reply.hidden_blocks,
         "overthink.chars": reply.chars,
         "overthink.reply_tokens": reply.tokens,
+        "overthink.measurement": Tally.of([reply]).measurement,
         "overthink.tool_calls": len(reply.tools),
         "overthink.trouble": list(reply.trouble) or None,
     }

@@ -1,7 +1,7 @@
 // Active sessions, worst first.
 import { card } from "./card.js";
 import { h } from "./dom.js";
-import { badge, count } from "./parts.js";
+import { badge, count, stateOf } from "./parts.js";
 
 function empty({ ready, sources, active_minutes }) {
   const following = sources.filter((source) => source.logs).map(({ agent, logs }) => `${agent} (${count(logs, "log")})`);
@@ -19,8 +19,8 @@ function empty({ ready, sources, active_minutes }) {
 
 export function now(data) {
   const { sessions, rules, omitted } = data;
-  const tally = ["critical", "alert", "warn", "ok"].map((level) => {
-    const found = sessions.filter((session) => session.level === level).length;
+  const tally = ["critical", "alert", "warn", "unmeasured", "ok"].map((level) => {
+    const found = sessions.filter((session) => stateOf(session) === level).length;
     return found > 0 && badge(level, `${found} ${level}`);
   });
   const down = data.sources.filter((source) => !source.up).map((source) => source.agent);

@@ -55,14 +55,16 @@ function requestRow(request, thresholds) {
     [`${request.request}`, h("small", null, started)],
     ...[request.block_count, request.chars, request.avg_block || null].map(number),
     [level !== "ok" && shape(level), number(request.max_block || null)],
-    ...[request.tokens, request.tool_calls].map(number),
+    { unmeasured: "?", measured: number(request.tokens) }[request.measurement] ?? `~${number(request.tokens)}`,
+    number(request.tool_calls),
+    duration(request.thinking_seconds),
     duration(request.seconds),
   ];
 }
 
 export function session(data) {
   const { requests, rules } = data;
-  const headers = ["Request", "Blocks", "Chars", "Average", "Largest", "Tokens", "Tool calls", "Time"];
+  const headers = ["Request", "Blocks", "Chars", "Average", "Largest", "Tokens", "Tool calls", "Thinking", "Time"];
   const thresholds = thresholdsOf(rules, "block_chars");
   return [
     h("div.title", null, h("h1", null, "Session"), h("code", null, data.id)),
