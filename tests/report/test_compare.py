@@ -39,7 +39,7 @@ def test_random_halves_of_one_model_differ_no_more_often_than_the_interval_allow
 def test_a_real_difference_is_found():
     rng = random.Random(0)
     found = [differ(sessions(rng, 50, 0.5), [(3 * t, n) for t, n in sessions(rng, 50, 0.5)]) for _ in range(40)]
-    assert sum(found) >= 36
+    assert sum(found) >= 32
 
 
 @pytest.fixture

@@ -65,7 +65,8 @@ def _effective_sessions(pairs: Pairs) -> float:
 def _variance(pairs: Pairs, value: float) -> float:
     """The jackknife: how far the value moves as each session is left out."""
     count = sum(n for _, n in pairs)
-    moves = [(total - value * n) / (count - n) for total, n in pairs if n < count]
+    # What is left without a session that holds most of the replies is too little to go by.
+    moves = [(total - value * n) / max(count - n, count / 2) for total, n in pairs]
     return sum(move * move for move in moves) * (len(pairs) - 1) / len(pairs)
 
 
