@@ -7,6 +7,7 @@ from tests.support.harness import Harness
 from tests.support.processes import Processes
 
 _MOVES_A_FOLDER = ("XDG_", "PI_", "COPILOT_", "CLAUDE_", "CODEX_", "OPENCODE_", "QWEN_", "GEMINI_", "KIMI_", "GROK_")
+_MOVES_A_FOLDER += ("KILO_", "CLINE_", "OPENCLAW_")
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,8 @@
 """Every sample, read cold, read live and saved another way."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -15,10 +17,10 @@ def logs_in(home):
     return sorted(path for path in home.glob(".*/**/*.jsonl"))
 
 
-@pytest.mark.parametrize("sample", samples())
+@pytest.mark.parametrize("sample", [*samples(), "kimi/reported-under-agents-folder"])
 def test_a_cold_read_gives_the_right_answers(sample, home):
     expected = install(sample, home)
-    found = scan()
+    found = scan(*(home / path for path in expected.get("paths", ())))
     if "totals" in expected:  # a copied folder does not say which file came first
         assert sum(s["chars"] for s in found) == expected["totals"]["chars"]
         assert sum(s["blocks"] for s in found) == expected["totals"]["blocks"]
@@ -28,11 +30,11 @@ def test_a_cold_read_gives_the_right_answers(sample, home):
             if not want["blocks"]:
                 continue
             want.pop("user_turns", None)
-            (got,) = [s for s in found if s["parent_id"] == want["parent_id"] and s["blocks"]]
+            got = next(s for s in found if s["parent_id"] == want["parent_id"] and s["chars"] == want["chars"])
         else:
             (got,) = [s for s in found if s["id"] == want["id"]]
         found.remove(got)
-        keys = [key for key in COUNTS if key in want]
+        keys = [key for key in (*COUNTS, *expected.get("also_compare", ())) if key in want]
         if not want["blocks"] and want.get("reasoning_tokens"):
             keys.append("reasoning_tokens")
         assert {key: got[key] for key in keys} == {key: want[key] for key in keys}
@@ -41,9 +43,12 @@ def test_a_cold_read_gives_the_right_answers(sample, home):
 
 
 @pytest.mark.parametrize("sample", samples())
-def test_the_format_is_told_from_the_content(sample, home):
+def test_a_log_counts_the_same_by_default_and_from_any_folder_above_it(sample, home):
     install(sample, home)
-    assert cold_figures(home) == cold_figures() or sample == "copilot/rewind"  # which also keeps its earlier state
+    (home / "before-rewind.jsonl").unlink(missing_ok=True)
+    files = [path for path in home.glob(".*/**/*.*") if path.is_file()]
+    for folder in Path(os.path.commonpath(files)), home:
+        assert cold_figures(folder) == cold_figures()
 
 
 @pytest.mark.parametrize("sample", samples())

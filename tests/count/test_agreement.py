@@ -56,8 +56,14 @@ def report(*args):
         return json.loads(out.buffer.getvalue(), parse_float=lambda text: round(float(text), 2))
 
 
+def order_of_writing(log):
+    """Copying a sample keeps no order, but a side question follows its parent, and Grok's sub-agent ends first."""
+    summary = log.with_name("summary.json")
+    return "subagents" in log.parts, not (summary.exists() and "subagent" in summary.read_text()), created(str(log))
+
+
 def write_again_in_pieces(home, collector, rng):
-    contents = {path: path.read_bytes() for path in sorted(home.glob(".*/**/*.jsonl"), key=lambda p: created(str(p)))}
+    contents = {path: path.read_bytes() for path in sorted(home.glob(".*/**/*.jsonl"), key=order_of_writing)}
     for path in contents:
         path.unlink()
     older = None

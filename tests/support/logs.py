@@ -15,7 +15,8 @@ _entries = count()
 
 
 def samples(*agents):
-    found = sorted(SAMPLES.glob("*/*/expected.json"))
+    """Those that lie where their agent writes."""
+    found = [path for path in sorted(SAMPLES.glob("*/*/expected.json")) if any(path.parent.glob(".*"))]
     return [f"{path.parts[-3]}/{path.parts[-2]}" for path in found if not agents or path.parts[-3] in agents]
 
 

@@ -52,7 +52,7 @@ class Trajectory(DocumentReader):
         at = when(step.get("timestamp") or old.get("created_at"))
         start, self.previous = self.previous, at
         # Step ids restart after a compaction.
-        key = key_of(f"atif/{session.id}/{step['step_id']}/{at or text(step.get('reasoning_content'))}")
+        key = key_of(f"atif/{session.id}/{step.get('step_id')}/{at or text(step.get('reasoning_content'))}")
         if step.get("source") == "user" or old.get("is_user_input"):
             if not session.parent_id:
                 yield Turn(session, key, at)

@@ -1,7 +1,10 @@
 """Claude Code: one line for each content block of a reply. A fork copies its history with no marker."""
 
+import os
 import re
+from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +12,7 @@ from msgspec import Raw, Struct
 
 from otel_overthink.agents import fields
 from otel_overthink.agents.fields import STOP_BY_WORD, Count, Name, add_answer, add_thinking, table, text, when
-from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
+from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, app_data, folder_from
 from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 from otel_overthink.tail.jsontext import parse
@@ -18,8 +21,16 @@ NAME = "claude-code"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MAX_EARLY_TOKENS = 64  # a line with no stop reason can have the count from the start of the stream
 _TIMESTAMP = re.compile(rb'"timestamp":"([^"]*+)"')
+_TASK_ID = re.compile(r"a?[0-9a-f]+")  # an ordinary sub-agent's; a side question has a word in its id
 _MADE_UP = "<synthetic>"  # the model of a message that Claude Code wrote itself
-_NOT_TYPED = ("<command-", "<local-command-", "<task-notification>", "<bash-", "[Request interrupted")
+_NOT_TYPED = (
+    "<command-",
+    "<local-command-",
+    "<task-notification>",
+    "<bash-",
+    "[Request interrupted",
+    "<teammate-message",
+)
 _BOOKKEEPING = ("api-request", "file-history-", "queue-operation", "permission-mode", "last-prompt", "cost-state")
 _KINDS = ("user", "assistant", "attachment", "progress", "system", "summary", "mode")
 
@@ -62,6 +73,10 @@ class ThinkingMetadata(Struct, rename="camel", gc=False):
         return label(self.level) or (f"{self.max_thinking_tokens} tokens" if self.max_thinking_tokens else "")
 
 
+class Origin(Struct, gc=False):
+    kind: str = ""
+
+
 class Line(Struct, rename="camel", gc=False):
     type: str = ""
     uuid: str | int | None = None
@@ -75,6 +90,7 @@ class Line(Struct, rename="camel", gc=False):
     thinking_metadata: ThinkingMetadata | None = None
     thinking_duration_ms: Count = 0
     prompt_source: str = ""
+    origin: Origin | None = None
     is_meta: bool = False
     is_compact_summary: bool = False
     is_sidechain: bool = False
@@ -119,19 +135,27 @@ class ClaudeLog(LineReader):
     def read(self, record: Line) -> Found:
         if record.type != "assistant" and record.type != "user":
             return ()
-        if not (message := record.message) or (content := message.content) is None or record.uuid is None:
-            raise ValueError("a message needs an id and content")
+        if not (message := record.message) or (content := message.content) is None:
+            raise ValueError("a message needs content")
+        if not record.uuid:
+            record.uuid = fields.identity(
+                None, [record.timestamp, [(p.id, p.text, p.thinking) for p in _parts(content)]]
+            )
         at, agent_id = when(record.timestamp), record.agent_id and label(record.agent_id)
         if not self.session.id or agent_id != self.agent_id:
-            main = fields.session_of(NAME, self.file_id or record.session_id, self.session.folder or record.cwd)
+            main = fields.session_of(
+                NAME, self.file_id or record.session_id or Path(self.path).stem, self.session.folder or record.cwd
+            )
             self.session, self.agent_id = fields.subagent_of(main, agent_id) if agent_id else main, agent_id
         start, self.previous = self.previous, at
-        parts = [Part("text", text=content)] if isinstance(content, str) else content
+        parts = _parts(content)
         if record.type == "user":
             if record.thinking_metadata:
                 self.effort = record.thinking_metadata.effort
             typed = not agent_id and _is_typed(record, parts)
             return (Turn(self.session, key_of(f"claude-code/{record.uuid}"), at),) if typed else ()
+        if agent_id and self._replays(agent_id, message.id):
+            return ()
         if message.model != _MADE_UP:
             return (self._reply(record, message, parts, start, at),)
         if not record.is_api_error_message:
@@ -139,6 +163,14 @@ class ClaudeLog(LineReader):
         cause = fields.error_cause(" ".join(part.text for part in parts), record.api_error_status)
         key = key_of(f"claude-code/{record.uuid}")
         return (Reply(self.session, key, self.model, start, at, stop="error", error=cause),)
+
+    def _replays(self, agent_id: str, message_id: str) -> bool:
+        """A side question, such as /btw, repeats its parent's replies under new request ids."""
+        if not message_id or _TASK_ID.fullmatch(agent_id):
+            return False
+        own, name = Path(self.path), f"{self.session.parent_id}.jsonl"
+        logs = [log for log in (folder / name for folder in own.parents[:3]) if log != own and os.path.isfile(log)]
+        return any(message_id in _main_replies(log, log.stat().st_size) for log in logs)
 
     def _reply(self, line: Line, message: Message, parts: list[Part], start: float, at: float) -> Reply:
         self.model, usage = label(message.model), message.usage
@@ -176,16 +208,31 @@ class ClaudeLog(LineReader):
         return reply
 
 
+def _parts(content: list[Part] | str) -> list[Part]:
+    return [Part("text", text=content)] if isinstance(content, str) else content
+
+
+@lru_cache(maxsize=4)
+def _main_replies(log: Path, size: int) -> frozenset[str]:
+    lines = (line for line in fields.records_with(log, b'"assistant"') if not line.get("agentId"))
+    return frozenset(text(table(line.get("message")).get("id")) for line in lines)
+
+
 def _is_typed(line: Line, parts: list[Part]) -> bool:
     if line.is_meta or line.is_compact_summary or line.is_sidechain or line.prompt_source == "system":
+        return False
+    if line.origin and line.origin.kind not in ("", "human", "user"):
         return False
     return not any(part.type == "tool_result" for part in parts) and not (
         parts and parts[0].text.startswith(_NOT_TYPED)
     )
 
 
-def _places() -> list[Place]:
-    return [Place(folder_from("CLAUDE_CONFIG_DIR", "~/.claude") / "projects", "*.jsonl", ClaudeLog, depth=5)]
+def _places() -> Iterator[Place]:
+    homes = [folder_from("CLAUDE_CONFIG_DIR", "~/.claude"), folder_from("XDG_CONFIG_HOME", "~/.config") / "claude"]
+    for home in dict.fromkeys(homes):
+        yield Place(home / "projects", "*.jsonl", ClaudeLog, depth=5)
+    yield Place(app_data() / "Claude/local-agent-mode-sessions", ".claude/projects/*.jsonl", ClaudeLog, depth=10)
 
 
 AGENT = Agent(

@@ -1,6 +1,9 @@
 """Codex: one line for each item. Nothing marks a reply's edges but its usage and the tool output after it."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
 
 from otel_overthink.agents.fields import (
     add_answer,
@@ -29,6 +32,8 @@ _KINDS = (
     "compacted",
 )
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call", "tool_search_call")
+_THREAD_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+REPLAY_GAP_SECONDS = 0.5  # a replay is written in one burst
 Usage = tuple[int, int]  # reasoning and output tokens
 
 
@@ -54,19 +59,32 @@ class CodexLog(LineReader):
     has_usage_records: bool = False
     inherits_totals: bool = False
 
+    awaits_header: bool = False
+    automatic: bool = False  # no person types its prompts
+    # A fork or a sub-agent can begin with its parent's turns, stamped with the present time.
+    may_replay: bool = False
+    replayed_at: float = 0  # the time of the latest line, while a replay lasts
+    old_turn: bool = False
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        named = _THREAD_ID.search(path.name)
+        from_name = session_of(NAME, named[0] if named else path.name.partition(".")[0] or path.name)
+        return cls(earlier.session if earlier and earlier.session.id else from_name, awaits_header=True)
+
     @staticmethod
     def recognises(record: Json) -> bool:
         return record.get("type") in _KINDS and "payload" in record
 
     def read(self, record: Json) -> Found:
         kind, payload, at = record.get("type"), table(record.get("payload")), when(record.get("timestamp"))
-        if kind == "session_meta" and not self.session.id:
-            self.session = session_of(NAME, payload["id"], payload.get("cwd"), parent=payload.get("parent_thread_id"))
-            self.first_own_line = count(payload.get("subagent_history_start_ordinal"))
-            self.inherits_totals = bool(payload.get("forked_from_id"))
-        elif kind == "turn_context":
+        if kind == "session_meta":
+            self._header(payload, at)
+            return ()
+        replayed = self.may_replay and self._is_replayed(payload, at)
+        if kind == "turn_context":
             self.model, self.effort = label(payload.get("model")), label(payload.get("effort"))
-        elif count(record.get("ordinal")) < self.first_own_line:
+        elif replayed or count(record.get("ordinal")) < self.first_own_line:
             pass
         elif kind == "response_item":
             return self._item(payload, at)
@@ -77,10 +95,32 @@ class CodexLog(LineReader):
             return self._usage(payload["usage"], f"{payload.get('response_id') or at}", at)
         return ()
 
+    def _header(self, meta: Json, at: float) -> None:
+        own_id = label(meta.get("id")) or self.session.id
+        # If the first line is torn, the next header is the parent's.
+        if self.session.id and (not self.awaits_header or 0 < _made_at(own_id) < _made_at(self.session.id)):
+            if own_id != self.session.id and not (self.first_own_line or self.items):
+                self.may_replay, self.inherits_totals, self.replayed_at = True, True, at
+        else:
+            source = table(meta.get("source")).get("subagent")
+            parent = meta.get("parent_thread_id") or table(table(source).get("thread_spawn")).get("parent_thread_id")
+            self.session, self.automatic = session_of(NAME, own_id, meta.get("cwd"), parent=parent), bool(source)
+            self.first_own_line = count(meta.get("subagent_history_start_ordinal"))
+            self.inherits_totals = bool(meta.get("forked_from_id"))
+            self.may_replay = bool(parent or self.inherits_totals) and not self.first_own_line
+        self.awaits_header = False
+
+    def _is_replayed(self, payload: Json, at: float) -> bool:
+        """A turn whose id is older than the thread's is the parent's. Without such ids, the burst is."""
+        if (turn := _made_at(payload.get("turn_id"))) and (thread := _made_at(self.session.id)):
+            self.may_replay = self.old_turn = turn < thread
+            self.replayed_at = 0
+        elif self.replayed_at:
+            self.replayed_at = at if at - self.replayed_at < REPLAY_GAP_SECONDS else 0
+        return self.old_turn or bool(self.replayed_at)
+
     def _reply(self, at: float, *, new: object = None) -> Reply:
         """A report on the latest reply, or on a new one with the given identity."""
-        if not self.session.id:
-            raise ValueError("no session_meta came first")
         if new is not None:
             self.reply_key = key_of(f"codex/{self.session.id}/{new}")
             self.reply_is_open, self.reply_has_usage, self.reply_calls_tools = True, False, False
@@ -157,7 +197,7 @@ class CodexLog(LineReader):
             yield from self._usage_left_over(at)
             self.prompt_event = self.prompt_event or kind
             self.reply_key, self.reply_is_open, self.reply_has_usage, self.requested = 0, False, True, at
-            if kind == self.prompt_event and self.session.id and not self.session.parent_id:
+            if kind == self.prompt_event and not (self.session.parent_id or self.automatic):
                 yield Turn(self.session, key_of(f"codex/{self.session.id}/turn/{item.get('id') or at}"), at)
         elif kind in ("task_complete", "turn_aborted"):
             yield from self._usage_left_over(at)
@@ -173,6 +213,12 @@ class CodexLog(LineReader):
             reply.stop = "length" if error else "aborted" if kind == "turn_aborted" else "stop"
             yield reply
         self.reply_key, self.reply_is_open, self.reply_has_usage = 0, False, True
+
+
+def _made_at(own_id: object) -> int:
+    """The milliseconds in a version 7 UUID, or 0 for any other id."""
+    name = text(own_id)
+    return int(name[:8] + name[9:13], 16) if _THREAD_ID.fullmatch(name) and name[14] == "7" else 0
 
 
 def _places() -> Iterator[Place]:

@@ -12,6 +12,8 @@ from otel_overthink.names import label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "copilot"
+FORK_SECONDS = 5
+_TELLING = ("session.usage_record", "assistant.message", "session.error")
 _FAMILIES = ("session.", "user.", "assistant.", "tool.", "hook.", "model.", "subagent.", "permission.", "system.")
 
 
@@ -32,10 +34,14 @@ class CopilotLog(LineReader):
     session: Session = NO_SESSION
     started: float = 0
     lanes: dict[str, Lane] = {}
+    # A fork's copies are older than its header, but so is the work of a log whose header is misdated.
+    is_fork: bool | None = None
+    early_turn: Turn | None = None  # waits until that is known
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
-        return cls(fields.session_of(NAME, path.parent.name or path.stem))
+        named = fields.session_of(NAME, path.parent.name if path.stem == "events" and path.parent.name else path.stem)
+        return cls(earlier.session if earlier else named)
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -44,13 +50,22 @@ class CopilotLog(LineReader):
     def read(self, record: Json) -> Found:
         kind, data, at = record.get("type"), table(record.get("data")), when(record.get("timestamp"))
         if kind == "session.start":
-            self.session = fields.session_of(NAME, data["sessionId"], table(data.get("context")).get("cwd"))
+            self.session = fields.session_of(
+                NAME, label(data.get("sessionId")) or self.session.id, table(data.get("context")).get("cwd")
+            )
             self.started, self.lanes = at, {}
         lane = self._lane(label(record.get("agentId")))
         if kind in ("session.start", "session.resume", "session.model_change"):
             lane.model = label(data.get("newModel") or data.get("selectedModel")) or lane.model
             lane.effort = label(data.get("reasoningEffort", lane.effort))
-        if 0 < at < self.started:  # a fork's copy of its history
+        record["id"] = fields.identity(record.get("id"), record)
+        early = 0 < at < self.started
+        if self.is_fork is None and (self.early_turn or early) and kind in _TELLING:
+            self.is_fork = self._shows_fork(data)
+            if self.early_turn and not self.is_fork:
+                yield self.early_turn
+            self.early_turn = None
+        if early and self.is_fork:
             return
         if kind == "assistant.message":
             yield self._message(lane, record, at)
@@ -62,11 +77,24 @@ class CopilotLog(LineReader):
         elif kind == "assistant.turn_start":
             lane.requested = at
         elif kind == "user.message" and not lane.session.parent_id and not data.get("source"):
-            yield Turn(lane.session, self._key(lane, record["id"]), at)
+            turn: Turn | None = Turn(lane.session, self._key(lane, record["id"]), at)
+            if early and self.is_fork is None:
+                turn, self.early_turn = None, turn
+            if turn:
+                yield turn
         elif kind == "session.error":
             failed = self._reply(lane, record["id"], at)
             failed.stop, failed.error = "error", fields.error_cause(data.get("message"), data.get("statusCode"))
             yield failed
+
+    def _shows_fork(self, data: Json) -> bool:
+        if source := table(table(data.get("usage")).get("accounting")).get("sourceSessionId"):
+            return bool(source != self.session.id)
+        # The original gets this notice too, but not at the time of its header.
+        notices = (
+            one for one in fields.records_with(self.path, b'"fork"') if table(one.get("data")).get("infoType") == "fork"
+        )
+        return any(abs(when(notice.get("timestamp")) - self.started) < FORK_SECONDS for notice in notices)
 
     def _lane(self, agent_id: str) -> Lane:
         if agent_id not in self.lanes:
@@ -130,7 +158,8 @@ def _reasoning(data: Json) -> list[tuple[str, bool]]:
 
 
 def _places() -> list[Place]:
-    return [Place(folder_from("COPILOT_HOME", "~/.copilot") / "session-state", "events.jsonl", CopilotLog, depth=1)]
+    folder = folder_from("COPILOT_HOME", "~/.copilot") / "session-state"
+    return [Place(folder, "events.jsonl", CopilotLog, depth=1), Place(folder, "*.jsonl", CopilotLog)]
 
 
 AGENT = Agent(NAME, (CopilotLog,), _places, reasoning="text and tokens")

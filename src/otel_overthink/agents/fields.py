@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache, reduce
@@ -15,9 +15,10 @@ from msgspec import Meta, ValidationError
 from msgspec.json import Decoder
 
 from otel_overthink.names import MAX_LABEL, label
-from otel_overthink.records import Block, Reply, Session, Stop
+from otel_overthink.records import Block, Reply, Session, Stop, key_of
+from otel_overthink.tail.appended import MAX_LINE_BYTES
 from otel_overthink.tail.files import UnreadableError, open_regular
-from otel_overthink.tail.jsontext import read_document
+from otel_overthink.tail.jsontext import read_document, records_in
 
 T = TypeVar("T")
 MAX_ODD_VALUES = 20
@@ -125,6 +126,19 @@ def subagent_of(parent: Session, own_id: object) -> Session:
     """For a sub-agent whose id is unique only within its parent."""
     name = label(f"{label(own_id, limit=100)}@{parent.id}")
     return Session(parent.agent, name, parent.id, parent.folder, parent.fallback, parent.repository)
+
+
+def identity(own_id: object, content: object) -> str:
+    """A record's id. Where that is null or empty, its content stands in, so that it is not taken for another."""
+    return f"{own_id}" if own_id or own_id == 0 else str(key_of(json.dumps(content, sort_keys=True, default=str)))
+
+
+def records_with(path: Path | str, word: bytes) -> Iterator[dict[str, Any]]:
+    """The records of a log that hold a word, for what only another log or a later line can tell."""
+    with suppress(OSError, UnreadableError), open_regular(str(path)) as file:
+        for line in iter(lambda: file.readline(MAX_LINE_BYTES), b""):
+            if word in line:
+                yield from records_in(line)[0]
 
 
 def neighbour(path: Path) -> dict[str, Any]:

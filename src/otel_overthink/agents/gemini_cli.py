@@ -16,6 +16,7 @@ from otel_overthink.tail.files import UnreadableError, open_regular
 
 NAME = "gemini-cli"
 REPLAY_SECONDS = 1
+_CONTENT = ("type", "timestamp", "thoughts")
 _HASHED_NAME_LENGTH = 64
 
 
@@ -33,6 +34,10 @@ class GeminiLog(LineReader):
     replay_until: float = 0  # a compaction appends the messages that it keeps again, under new ids
     model: str = ""
     previous: float = 0
+    # A message is appended several times, and any copy can lack its id. This is the latest one.
+    last_content: str = ""
+    last_key: int = 0
+    last_had_id: bool = False
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
@@ -40,7 +45,7 @@ class GeminiLog(LineReader):
         root = project.name if len(project.name) < _HASHED_NAME_LENGTH else ""
         with suppress(OSError, UnreadableError), open_regular(str(project / ".project_root")) as file:
             root = file.read(4096).decode(errors="replace").strip()
-        return cls(fields.session_of(NAME, path.stem, root), label(path.parent.name))
+        return cls(earlier.session if earlier else fields.session_of(NAME, path.stem, root), label(path.parent.name))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -52,7 +57,9 @@ class GeminiLog(LineReader):
     def read(self, record: Json) -> Found:
         if "projectHash" in record:
             parent = self.folder_name if record.get("kind") == "subagent" else None
-            self.session = fields.session_of(NAME, record["sessionId"], self.session.folder, parent=parent)
+            self.session = fields.session_of(
+                NAME, label(record.get("sessionId")) or self.session.id, self.session.folder, parent=parent
+            )
             self.started = when(record.get("startTime"))
         elif "$set" in record:
             for message in tables(table(record["$set"]).get("messages")):
@@ -62,6 +69,15 @@ class GeminiLog(LineReader):
         elif "type" in record:
             yield from self._message(record)
 
+    def _key(self, message: Json) -> int:
+        own_id, content = message.get("id"), fields.identity(None, [message.get(key) for key in _CONTENT])
+        key = key_of(f"gemini-cli/{own_id or content}")
+        if message["type"] == "gemini":
+            if content != self.last_content or (own_id and self.last_had_id):
+                self.last_content, self.last_key, self.last_had_id = content, key, bool(own_id)
+            return self.last_key
+        return key
+
     def _message(self, message: Json) -> Iterator[Reply | Turn]:
         kind, at, content = message["type"], when(message.get("timestamp")), message.get("content")
         parts = tables(content)
@@ -70,7 +86,7 @@ class GeminiLog(LineReader):
             self.imported = True
         if kind not in ("user", "gemini", "error") or (self.imported and at < self.started):
             return
-        key, start, self.previous = key_of(f"gemini-cli/{message['id']}"), self.previous, at
+        key, start, self.previous = self._key(message), self.previous, at
         if kind == "user":
             if words.startswith("<state_snapshot>"):
                 self.replay_until = at + REPLAY_SECONDS

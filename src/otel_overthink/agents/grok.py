@@ -1,16 +1,20 @@
 """Grok: `updates.jsonl` holds a short summary of each thought, and one token total for each turn."""
 
+import glob
+import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Self
 from urllib.parse import unquote
 
-from otel_overthink.agents.fields import count, neighbour, session_of, stop_of, table, text, when
+from otel_overthink.agents.fields import count, neighbour, records_with, session_of, stop_of, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.names import label
+from otel_overthink.names import UNKNOWN, label
 from otel_overthink.records import CHARS_PER_TOKEN, Block, Reply, Session, Turn, key_of
 
 NAME = "grok"
+MAX_CHILDREN = 200
+_CHILD_ID = re.compile(r"[\w-]+")
 _THOUGHT, _ANSWER, _CALL, _PROMPT = "agent_thought_chunk", "agent_message_chunk", "tool_call", "user_message_chunk"
 
 
@@ -34,10 +38,32 @@ class GrokLog(LineReader):
     turn_replies: int = 0
     turn_tokens: int = 0  # estimated from the earlier replies' summaries, and so already counted
 
-    @classmethod
-    def begin(cls, path: Path, earlier: Self | None) -> Self:
-        summary = neighbour(path.with_name("summary.json"))
-        return cls(label(unquote(path.parent.parent.name), limit=1000), label(summary.get("current_model_id")))
+    parent: str = ""
+    children: list[str] = []
+    turn_start: float = 0
+
+    def _introduce(self) -> None:
+        """Not at `begin`, since the files beside a new log may come a moment after it."""
+        home = Path(self.path).parent
+        summary, encoded = neighbour(home / "summary.json"), home.parent.name
+        self.folder = label(
+            table(summary.get("info")).get("cwd") or (unquote(encoded) if "%" in encoded else ""), limit=1000
+        )
+        self.model = label(summary.get("current_model_id"))
+        if text(summary.get("session_kind")).startswith("subagent"):
+            meta = next(home.parent.parent.glob(f"*/*/subagents/{glob.escape(home.name)}"), None)
+            self.parent = label(summary.get("parent_session_id") or (meta and meta.parent.parent.name)) or UNKNOWN
+
+    def _tokens_of_children(self, until: float) -> int:
+        """A turn's total includes those of the sub-agents that ended in it, which have logs of their own."""
+        tokens, sessions = 0, Path(self.path).parent.parent.parent
+        for child in self.children:
+            for log in islice(sessions.glob(f"*/{child}/updates.jsonl"), 1):
+                for record in records_with(log, b'"turn_completed"'):
+                    if self.turn_start <= _time_of(record) <= until:
+                        usage = table(table(table(record.get("params")).get("update")).get("usage"))
+                        tokens += count(usage.get("reasoningTokens"))
+        return tokens
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -48,8 +74,11 @@ class GrokLog(LineReader):
             return
         params = record["params"]
         update, meta = params["update"], table(params.get("_meta"))
-        kind, at = update["sessionUpdate"], when(meta.get("agentTimestampMs")) or when(record.get("timestamp"))
-        session = session_of(NAME, params["sessionId"], self.folder)
+        kind, at = update["sessionUpdate"], _time_of(record)
+        if not self.last_event:
+            self._introduce()
+        own_id = params.get("sessionId") or Path(self.path).parent.name
+        session = session_of(NAME, own_id, self.folder, parent=self.parent)
         key = key_of(f"grok/{meta.get('eventId') or (session.id, self.last_event)}/{at}")
         if key == self.last_event:
             return
@@ -57,7 +86,13 @@ class GrokLog(LineReader):
             self.model = label(table(update.get("_meta")).get("modelId")) or self.model
             if self.last_kind != _PROMPT:
                 self.reply_key = self.reply_chars = self.turn_replies = self.turn_tokens = 0
-                yield Turn(session, key, at)
+                self.turn_start = at
+                if not (self.parent or table(update.get("_meta")).get("hideFromScrollback")):
+                    yield Turn(session, key, at)
+        elif kind == "subagent_spawned":
+            if _CHILD_ID.fullmatch(child := label(update.get("child_session_id") or update.get("subagent_id"))):
+                self.children = [*(one for one in self.children if one != child), child][-MAX_CHILDREN:]
+            return
         elif kind in (_THOUGHT, _ANSWER, _CALL):
             yield self._output(session, key, update, when(meta.get("streamStartMs")), at)
         elif kind == "turn_completed":
@@ -99,12 +134,20 @@ class GrokLog(LineReader):
         if self.reply_key:
             stop = stop_of(update.get("stop_reason")) or "stop"
             yield Reply(session, self.reply_key, self.model, at, at, stop=stop)
-        rest = count(table(update.get("usage")).get("reasoningTokens")) - self.turn_tokens
+        rest = (
+            count(table(update.get("usage")).get("reasoningTokens")) - self.turn_tokens - self._tokens_of_children(at)
+        )
         if rest > 0:
             hidden = [] if self.turn_tokens else [Block(0, 0)]
             replies = max(self.turn_replies, 1)
             yield Reply(session, key, self.model, at, at, "", hidden, {}, rest, stop="stop", totals_replies=replies)
         self.reply_key = self.turn_replies = self.turn_tokens = 0
+
+
+def _time_of(record: Json) -> float:
+    return when(table(table(record.get("params")).get("_meta")).get("agentTimestampMs")) or when(
+        record.get("timestamp")
+    )
 
 
 def _places() -> list[Place]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from otel_overthink.agents import fields
 from otel_overthink.agents.fields import add_answer, add_thinking, count, table, text, when
 from otel_overthink.agents.reader import Agent, Found, Json, LineReader, Place, folder_from
-from otel_overthink.names import label
+from otel_overthink.names import UNKNOWN, label
 from otel_overthink.records import NO_SESSION, Reply, Session, Turn, key_of
 
 NAME = "kimi"
@@ -17,8 +17,12 @@ _CODE_FAMILIES = ("context.", "llm.", "turn.", "config.", "tools.", "usage.", "p
 
 
 def _session_folder(path: Path) -> Path:
-    """Logs lie in the session's folder, or below it in agents/ID or subagents/ID."""
-    return path.parent.parent.parent if path.parent.parent.name in ("agents", "subagents") else path.parent
+    """Logs lie in the session's folder, or below it in agents/ID or subagents/ID. A saved one can lie anywhere."""
+    group = path.parent.parent
+    in_session = group.name == "subagents" or (
+        group.name == "agents" and ("sessions" in group.parts or (group / "main").is_dir())
+    )
+    return group.parent if in_session and path.name == "wire.jsonl" else path.parent
 
 
 def _add_part(reply: Reply, part: Json, key: int) -> None:
@@ -90,6 +94,7 @@ class KimiCodeLog(_Wire):
 
     model: str = ""
     effort: str = ""
+    step: str = ""
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -100,13 +105,31 @@ class KimiCodeLog(_Wire):
         if kind == "llm.request":
             self.model, self.effort = label(record.get("model")), label(record.get("thinkingEffort"))
             self.step_start = at
-        elif kind == "turn.prompt" and not self.session.parent_id:
+        elif kind == "config.update":
+            self.model = label(record.get("modelAlias")) or self.model
+            self.effort = label(record.get("thinkingEffort") or record.get("thinkingLevel")) or self.effort
+            if folder := record.get("cwd"):
+                self.session = fields.session_of(NAME, self.session.id, folder, parent=self.session.parent_id)
+        elif (
+            kind == "turn.prompt"
+            and not self.session.parent_id
+            and table(record.get("origin")).get("kind", "user") == "user"
+        ):
             yield Turn(self.session, key_of(f"kimi/{record['time']}/prompt"), at)
+        elif kind == "usage.record" and self.model == UNKNOWN:
+            self.model = label(record.get("model")) or UNKNOWN
         elif kind == "context.append_loop_event":
             event = record["event"]
+            event["uuid"] = fields.identity(own_id := event.get("uuid"), record)
+            if event["type"] == "step.begin":
+                self.step, self.step_start = label(event["uuid"]), at
             if event["type"] not in ("content.part", "tool.call", "step.end"):
                 return
-            step = key_of(f"kimi/{event.get('stepUuid') or event['uuid']}")
+            if not self.model:  # some releases name it only after the step
+                usages = (one for one in fields.records_with(self.path, b'"usage.record"') if one.get("model"))
+                self.model = label(next(usages, {}).get("model")) or UNKNOWN
+            ends_step = own_id if event["type"] == "step.end" else None
+            step = key_of(f"kimi/{event.get('stepUuid') or ends_step or self.step or event['uuid']}")
             reply = Reply(self.session, step, self.model, self.step_start, at, self.effort)
             if event["type"] == "content.part":
                 _add_part(reply, event["part"], key_of(f"{event['uuid']}"))

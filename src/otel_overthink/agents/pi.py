@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -29,6 +30,8 @@ from otel_overthink.records import NO_SESSION, Block, Reply, Session, Turn, key_
 from otel_overthink.tail.jsontext import parse
 
 NAME = "pi"
+MAX_DEPTH = 8
+_LOG_NAME = re.compile(r"\d{4}-\d\d-\d\dT[\d-]+Z_.+")
 _ENTRIES = ("message", "model_change", "thinking_level_change", "compaction", "custom", "custom_message")
 _STREAM_EVENTS = ("message_start", "message_update", "message_end", "tool_execution_update")
 _BUILT_IN_TOOLS = ("bash", "read", "edit", "write", "grep", "find", "ls")  # none runs a sub-agent
@@ -70,6 +73,8 @@ class Message(Struct, rename="camel", gc=False):
     stop_reason: str = ""
     error_message: str = ""
     duration_ms: Count = 0
+    synthetic: bool = False  # this and the next are Oh My Pi's
+    attribution: str = ""
     tool_name: str = ""
     tool_call_id: str | None = None
     details: Raw = Raw(b"null")
@@ -90,6 +95,7 @@ _MESSAGE = Decoder(Message)
 
 
 class PiLog(LineReader):
+    agent: ClassVar[str] = NAME
     name = NAME
     schema = Entry
     whole_replies = True
@@ -107,8 +113,11 @@ class PiLog(LineReader):
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
-        from_name = session_of(NAME, path.stem.partition("_")[2] or path.stem)
-        return cls(from_name, without_ids_until=earlier.without_ids_until if earlier else 0)
+        if earlier:  # a log that was emptied goes on with no header
+            return earlier
+        parent = _parent_of(path)
+        own_id = f"{key_of(str(path)) % 16**8:08x}@{parent}" if parent and "_" not in path.stem else _id_in_name(path)
+        return cls(session_of(cls.agent, own_id, parent=parent))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -120,7 +129,7 @@ class PiLog(LineReader):
         return kind in _STREAM_EVENTS or (kind in _ENTRIES and "parentId" in record)
 
     def expects(self, record: Entry) -> bool:
-        return record.type in ("session", *_ENTRIES, *_STREAM_EVENTS)
+        return record.type in ("session", "title", *_ENTRIES, *_STREAM_EVENTS)
 
     def read(self, record: Entry) -> Found:
         kind, message = record.type, record.message
@@ -128,9 +137,9 @@ class PiLog(LineReader):
             if message is None or not message.role:
                 raise ValueError("a message needs a role")
             end, entry = when(record.timestamp), record.id
-            if end < self.forked_at:
+            if 0 < end < self.forked_at:
                 return ()
-            if entry is None or 0 < end <= self.without_ids_until:
+            if entry is None or entry == "" or 0 < end <= self.without_ids_until:
                 self.without_ids_until = max(self.without_ids_until, end)
                 entry = f"{message.role}/{message.timestamp}"
             return self._message(self.session, message, entry, end)
@@ -139,7 +148,8 @@ class PiLog(LineReader):
                 replace(self.session, fallback=True), message, f"{message.role}/{message.timestamp}", 0
             )
         if kind == "session":
-            self.session = session_of(NAME, record.id, record.cwd)
+            own_id, parent = label(record.id) or self.session.id, _parent_of(Path(self.path))
+            self.session = session_of(self.agent, own_id, record.cwd, parent=parent)
             self.forked_at = when(record.timestamp) if record.parent_session else 0
         if kind in ("session", "thinking_level_change"):
             self.effort = label(record.thinking_level)
@@ -156,7 +166,10 @@ class PiLog(LineReader):
             sent / 1000 if type(sent) is int and MAX_TIME < sent <= end * 1000 else when(sent)
         )  # the first is quicker
         if message.role != "assistant":
-            return (Turn(session, key, start or end),) if message.role == "user" and not session.parent_id else ()
+            typed = message.role == "user" and not (
+                session.parent_id or message.synthetic or message.attribution == "agent"
+            )
+            return (Turn(session, key, start or end),) if typed else ()
         if type(parts := message.content) is not list:
             raise TypeError("a reply needs content")
         blocks: list[Block] = []
@@ -195,9 +208,28 @@ class PiLog(LineReader):
 
     def _subagents(self, parent: Session, result: Message, entry: str) -> Iterator[Reply | Turn]:
         for number, run in enumerate(tables(table(parse(bytes(result.details))).get("results"))):
+            if run.get("sessionFile") and (
+                os.path.exists(fields.text(run["sessionFile"])) or Path(self.path).with_suffix("").is_dir()
+            ):
+                continue  # its own log has the same messages
             session = fields.subagent_of(parent, f"{result.tool_call_id}.{number}")
             for index, message in enumerate(tables(run.get("messages"))):
                 yield from self._message(session, fields.decode_leniently(message, _MESSAGE), f"{entry}/{index}", 0)
+
+
+def _id_in_name(path: Path) -> str:
+    return path.stem.partition("_")[2] or path.stem
+
+
+def _parent_of(path: Path) -> str | None:
+    """A sub-agent's log lies below a folder that is named after its parent's log."""
+    for folder in islice(path.parents, MAX_DEPTH):
+        if os.path.isfile(log := f"{folder}.jsonl"):
+            header = next((one for one in fields.records_with(log, b'"session"') if one.get("type") == "session"), {})
+            return label(header.get("id")) or _id_in_name(Path(log))
+        if _LOG_NAME.fullmatch(folder.name):
+            return folder.name.partition("_")[2]
+    return None
 
 
 def _note_visible(reply: Reply, parts: list[Part]) -> None:
@@ -218,9 +250,11 @@ def agent_folder() -> Path:
 
 
 def _places() -> Iterator[Place]:
-    yield Place(agent_folder() / "sessions", "*.jsonl", PiLog, depth=1)
+    folders = [agent_folder() / "sessions", Path("~/.omp/agent/sessions").expanduser()]
     if flat := os.environ.get("PI_CODING_AGENT_SESSION_DIR"):
-        yield Place(Path(flat).expanduser(), "*.jsonl", PiLog)
+        folders.append(Path(flat).expanduser())
+    for folder in folders:
+        yield Place(folder, "*.jsonl", PiLog, MAX_DEPTH, unless="subagent-artifacts/*")
 
 
 AGENT = Agent(NAME, (PiLog,), _places, reasoning="text and tokens")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 from otel_overthink.agents import fields
 from otel_overthink.agents.fields import add_answer, add_thinking, count, table, text, when
@@ -17,16 +16,12 @@ _MAIN_PROMPT = "########"  # in the prompt id of the conversation's own calls, n
 class QwenLog(LineReader):
     name = NAME
 
-    meta_file: str = ""
+    session_id: str = ""
     model: str = ""
     reply_key: int = 0
     previous: float = 0
     # A reply that is cut off while thinking is discarded, and leaves only its telemetry.
     call: Reply | None = None
-
-    @classmethod
-    def begin(cls, path: Path, earlier: Self | None) -> Self:
-        return cls(label(str(path.with_suffix(".meta.json")), limit=4096))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -36,10 +31,11 @@ class QwenLog(LineReader):
         kind, at = record.get("type"), when(record.get("timestamp"))
         if "forkedFrom" in record or kind not in ("user", "assistant", "system", "tool_result"):
             return
-        session = fields.session_of(NAME, record["sessionId"], record.get("cwd"))
+        self.session_id = label(record.get("sessionId")) or self.session_id or label(Path(self.path).stem)
+        session = fields.session_of(NAME, self.session_id, record.get("cwd"))
         if record.get("agentId"):
             session = fields.subagent_of(session, record["agentId"])
-        key = key_of(f"qwen-code/{session.id}/{record['uuid']}")
+        key = key_of(f"qwen-code/{session.id}/{fields.identity(record.get('uuid'), record)}")
         if kind == "system":
             yield from self._telemetry(session, key, table(table(record.get("systemPayload")).get("uiEvent")), at)
             return
@@ -77,7 +73,9 @@ class QwenLog(LineReader):
 
     def _reply(self, session: Session, key: int, record: Json, at: float) -> Reply:
         if session.parent_id and not self.model:
-            self.model = label(table(fields.neighbour(Path(self.meta_file)).get("persistedCliFlags")).get("model"))
+            self.model = label(
+                table(fields.neighbour(Path(self.path).with_suffix(".meta.json")).get("persistedCliFlags")).get("model")
+            )
         usage, parts = table(record.get("usageMetadata")), record["message"]["parts"]
         # A sub-agent's tool calls follow its thinking on lines of their own.
         if not (session.parent_id and self.reply_key and not usage and all("functionCall" in part for part in parts)):

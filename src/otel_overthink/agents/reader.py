@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -15,7 +16,7 @@ Json = dict[str, Any]
 Found = Iterable[Reply | Turn]
 
 
-class Reader(Struct, omit_defaults=True):
+class Reader(Struct, omit_defaults=True, kw_only=True):
     """Turns one log's records into replies and turns.
 
     A subclass's fields are all that it remembers. The store saves them with the position in the log, so they
@@ -30,6 +31,13 @@ class Reader(Struct, omit_defaults=True):
     family: ClassVar[str] = ""
     # True if no later record ever adds to a reply, which spares the search for parts to merge.
     whole_replies: ClassVar[bool] = False
+
+    path: str = ""  # of the log; set before each pass, and not saved
+
+    @staticmethod
+    def claims(path: Path) -> bool:
+        """For an agent that writes another's format: whether a log in that format is its own."""
+        return False
 
     @classmethod
     def begin(cls, path: Path, earlier: Self | None) -> Self:
@@ -76,7 +84,14 @@ class DocumentReader(Reader):
 class TableReader(Reader):
     """For a SQLite database."""
 
-    tables: ClassVar[frozenset[str]]  # these identify the format, and no other can be read
+    tables: ClassVar[frozenset[str]]  # no other can be read
+    # If tables with such names grow while these do not, the agent has moved to a format that is not understood.
+    suspect_tables: ClassVar[str] = "message|transcript|chat|conversation|entr(y|ies)"
+
+    @classmethod
+    def recognises(cls, tables: set[str]) -> bool:
+        """Whether a database with these tables is of this format."""
+        return cls.tables <= tables
 
     def fetch(self, db: sqlite3.Connection) -> tuple[list[Json], bool]:
         """The next rows that may be new, and whether more are waiting."""
@@ -89,7 +104,8 @@ class Place(NamedTuple):
     folder: Path
     pattern: str  # for the end of a file's path
     reader: type[Reader]
-    depth: int = 0
+    depth: int = 0  # how many levels of folders below it can hold logs
+    unless: str = ""  # a pattern, like the first, for files that only look like logs
 
 
 class Agent(NamedTuple):
@@ -104,6 +120,15 @@ class Agent(NamedTuple):
 
 def folder_from(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
+
+
+def app_data(*, unix: Path | None = None) -> Path:
+    """Where a desktop application keeps its data."""
+    if sys.platform == "win32":
+        return folder_from("APPDATA", "~/AppData/Roaming")
+    if sys.platform == "darwin":
+        return unix or Path("~/Library/Application Support").expanduser()
+    return unix or folder_from("XDG_CONFIG_HOME", "~/.config")
 
 
 def data_home() -> Path:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from otel_overthink.agents import AGENTS
+from otel_overthink.agents.registry import AGENTS
 from otel_overthink.config.file import Config, load_config
 from otel_overthink.config.locations import default_state_dir
 from otel_overthink.count.comparison import PERIODS, Part, day_of, group_keys, group_parts, parts_of, tally_periods
@@ -185,7 +185,7 @@ def _selection(args: Namespace, config: Config) -> Selection:
     known = [*(agent.name for agent in AGENTS), SPAN_AGENT]
     if SPAN_AGENT in args.agent and not _store(args):
         raise UserError(f"--agent {SPAN_AGENT}: received spans are in no log; add --store")
-    if unknown := [name for name in args.agent if name not in known]:
+    if not _store(args) and (unknown := [name for name in args.agent if name not in known]):
         raise UserError(f"--agent {unknown[0]}: choose from {', '.join(known)}")
     models = [aliased_model(model, config.aliases) for model in args.model]
     return Selection(args.agent, models, args.project, args.since or 0, args.until or math.inf)

@@ -23,10 +23,12 @@ def status(args: Namespace) -> None:
     unmuted = [session for session in sessions if not session["muted"]]
     raised = [session for session in unmuted if session["level"] != "ok"]  # the most urgent first
     unmeasured = [session for session in sessions if session.get("how_to_measure")]
+    down = [source["agent"] for source in (answer or {}).get("sources", []) if not source["up"]]
     worst = raised[0] if raised else None
     if args.json:
         level = max((one["level"] for one in raised), key=lambda name: Level[name], default="ok" if answer else None)
         found = {"running": bool(answer), "level": level, "active": len(sessions), "worst": worst}
+        found["unreadable"] = down
         print(json.dumps(found | {"urgency": worst and worst.get("urgency"), "unmeasured": len(unmeasured)}))
         return
     if not answer:
@@ -36,8 +38,11 @@ def status(args: Namespace) -> None:
         line += f"; {len(unmeasured)} unmeasured" if unmeasured else ""
     elif unmeasured:
         line = f"{len(unmeasured)} of {len(sessions)} active unmeasured; to measure, {unmeasured[0]['how_to_measure']}"
+    elif down:
+        line = f"{len(sessions)} active"
     else:
         line = f"ok, {len(sessions)} active" if answer["ready"] else "reading history"
+    line += f"; cannot read the logs of {', '.join(down)} (see `sources`)" if down else ""
     # tmux takes # as the start of a style or a format.
     print(f"overthink: {line}".replace("#", "_"))
 

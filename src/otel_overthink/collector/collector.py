@@ -6,6 +6,8 @@ import queue
 import time
 from collections.abc import Callable, Sequence
 
+from otel_overthink.agents.reader import TableReader
+from otel_overthink.agents.registry import READERS
 from otel_overthink.collector.follower import Follower
 from otel_overthink.count.rules import block_edges
 from otel_overthink.export.snapshot import Health, Snapshot, take_snapshot
@@ -113,6 +115,11 @@ class Collector:
         return len(due) == PAGE_TURNS or any(turn.due == now for _, turn in due)
 
 
+def _worth_watching(root: Root) -> bool:
+    """A database is polled. Its folder can hold a great many other files, and watching is recursive."""
+    return os.path.isdir(root.path) and not issubclass(READERS.get(root.reader, object), TableReader)
+
+
 class Loop:
     """Drives the collector in real time, from file events and regular polling, until told to stop."""
 
@@ -143,7 +150,7 @@ class Loop:
                 busy = self._collector.step(tidy=polling or busy)
                 if (polling or self._collector.health.ready > was_ready) and (follower := self._collector.follower):
                     was_ready = self._collector.health.ready
-                    events.watch({root.path for root in follower.tree.present if os.path.isdir(root.path)})
+                    events.watch({root.path for root in follower.tree.present if _worth_watching(root)})
                     self._after_poll()
         finally:
             events.close()

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
+from otel_overthink.agents.registry import READERS
 from otel_overthink.collector.batches import SLICE_BYTES, Batch, Job, ReadAhead
 from otel_overthink.collector.health import SourceHealth
 from otel_overthink.collector.queue import ReadingQueue
@@ -20,7 +22,7 @@ from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints, save_checkpoint
 from otel_overthink.store.database import Db, StoreError
 from otel_overthink.store.writer import Writer
-from otel_overthink.tail.files import UnreadableError
+from otel_overthink.tail.files import UnreadableError, created
 from otel_overthink.tail.tree import Tree
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ STEP_SECONDS = 0.1
 STEP_RECORDS = 14_000
 LOOK_AHEAD_FILES = 400
 REST_SECONDS = 2  # after this long with no change, the lines of a log's last reply have all arrived
+RENAMED_LOGS = 100
 HEAD_BYTES = 256 << 10
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 
@@ -51,7 +54,10 @@ class Follower:
             forget_checkpoints(
                 db, [path for path in stored if path not in self.tree.files and not os.path.exists(path)]
             )
-        self._checkpoints = {path: _decode_checkpoint(stored[path]) for path in self.tree.files if path in stored}
+        found = {path: _decode_checkpoint(saved) for path, saved in stored.items()}
+        found = {path: one for path, one in found.items() if one.reader in READERS}  # a plug-in may be gone
+        self._checkpoints = {path: one for path, one in found.items() if path in self.tree.files}
+        self._gone = {one.stamp.inode: one for path, one in found.items() if path not in self.tree.files}  # or renamed
         self._enqueue(self.tree.take_changed(), now)
 
     def close(self) -> None:
@@ -79,12 +85,14 @@ class Follower:
         """Returns the logs with recent changes."""
         urgent: dict[str, None] = {}
         files, unread = self.tree.files, 0
+        for path in paths:
+            if path not in files and (gone := self._checkpoints.pop(path, None)):
+                self._gone[gone.stamp.inode] = gone
         for path in sorted(paths, key=lambda path: -files[path][1].modified_ns if path in files else 0):
             self._ahead.discard(path)
             if path not in files:
                 self.queue.remove(path)
                 self.health.forget(path)
-                self._checkpoints.pop(path, None)
                 self._warned.discard(path)
                 self._held.pop(path, None)
                 self._vanished.append(path)
@@ -95,6 +103,7 @@ class Follower:
                 unread += max(stamp.size - checkpoint.position.offset, 0)
                 if recent and unread < WORTH_WORKERS_BYTES:
                     urgent[path] = None
+        self._gone = dict(list(self._gone.items())[-RENAMED_LOGS:])
         if unread >= WORTH_WORKERS_BYTES:
             self._ahead.start()
         return list(urgent)
@@ -103,6 +112,13 @@ class Follower:
         """None if there is nothing to read."""
         root, stamp = self.tree.files[path]
         checkpoint = self._checkpoints.get(path)
+        # A renamed log that is then emptied no longer says which session it is. A new file can reuse an inode.
+        if (
+            not checkpoint
+            and (moved := self._gone.pop(stamp.inode, None))
+            and created(path) < moved.stamp.modified + 0.001
+        ):
+            checkpoint = self._checkpoints[path] = replace(moved, unfinished=True)
         if checkpoint and checkpoint.held:
             self._held.setdefault(path, self._now)
         if checkpoint and checkpoint.stamp == stamp and not (checkpoint.unfinished or self._has_rested(path)):

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from otel_overthink.agents import AGENT_OF_READER
+from otel_overthink.agents.registry import AGENT_OF_READER, BROKEN_PLUGINS
 from otel_overthink.export.snapshot import Source
 from otel_overthink.names import label
 from otel_overthink.sources.reading import Checkpoint
-from otel_overthink.sources.roots import Root
+from otel_overthink.sources.roots import NEW_KIND, Root, unknown_logs
 from otel_overthink.tail.tree import Tree
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class SourceHealth:
         self._bad: dict[str, tuple[str, float]] = {}  # agent, and when it last mattered
         self._roots_seen: set[Root] = set()
         self._unlistable: set[str] = set()
+        self._unknown: set[str] = set()
 
     def note(self, path: str, agent: str, checkpoint: Checkpoint | None, problem: str, when: float) -> None:
         state = "unreadable" if problem else "unrecognised" if checkpoint and checkpoint.drifted else "ok"
@@ -52,7 +53,7 @@ class SourceHealth:
             if attempts == 2:  # once is usually a writer caught in the act
                 log.warning("cannot read %s: %s", label(path, limit=1000), problem)
         elif state == "unrecognised" and before != state:
-            log.warning("%s: its last records make no sense; the format may have changed", label(path, limit=1000))
+            log.warning("%s: its last records are not understood; the format may have changed", label(path, limit=1000))
 
     def forget(self, path: str) -> None:
         if path in self._states:
@@ -72,6 +73,11 @@ class SourceHealth:
         down = {root.agent for root in self._roots_seen - tree.present}
         down |= {root.agent for root, _ in tree.unlistable.values()}
         down |= {agent for agent, when in self._bad.values() if now - when < RECENT_SECONDS}
+        unknown = unknown_logs(tree, now)
+        for agent in unknown.keys() - self._unknown:
+            log.warning("%s: %s", label(unknown[agent], limit=1000), NEW_KIND)
+        self._unknown = set(unknown)
+        down |= unknown.keys() | BROKEN_PLUGINS.keys()
         agents = {agent for agent, _ in self._counts} | {root.agent for root in self._roots_seen} | down
         return {
             agent: Source(agent not in down, {state: self._counts[agent, state] for state in STATES})

@@ -8,7 +8,7 @@ from bisect import insort
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
-from otel_overthink.agents import READERS
+from otel_overthink.agents.registry import READERS
 from otel_overthink.sources.roots import reading_order
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from otel_overthink import APP
-from otel_overthink.agents import AGENTS
 from otel_overthink.agents.reader import folder_from
+from otel_overthink.agents.registry import AGENTS
 from otel_overthink.config.locations import write_private
 from otel_overthink.errors import UserError
 

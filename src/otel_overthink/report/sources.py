@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from otel_overthink.agents import AGENT_OF_READER, AGENTS
+from otel_overthink.agents.registry import AGENT_OF_READER, AGENTS, BROKEN_PLUGINS
 from otel_overthink.config.file import Config
 from otel_overthink.count.pings import how_to_measure
 from otel_overthink.count.tally import Tally
@@ -31,6 +31,8 @@ def describe_sources(paths: Sequence[Path], config: Config) -> list[dict[str, An
             looked = own + [root for root in given if any(log.path.startswith(root.path) for log in extra)]
             about = {"agent": agent.name, "by_default": agent.reasoning, "setting": agent.setting or None}
             found.append(about | _describe(looked, logs + extra, problems, config))
+    for name, why in BROKEN_PLUGINS.items():
+        found.append({"agent": name, "by_default": "", "setting": None} | _describe([], [], [why], config))
     if given_problems:
         found.append(
             {"agent": GIVEN_PATH, "by_default": "", "setting": None} | _describe(given, [], given_problems, config)

@@ -6,13 +6,14 @@ by one engine, oldest first, so that copies go to their owner.
 
 import os
 import sys
+import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-from otel_overthink.agents import READERS
+from otel_overthink.agents.registry import READERS
 from otel_overthink.config.file import Config
 from otel_overthink.count.engine import Engine
 from otel_overthink.count.events import Event, RepliesEnded
@@ -20,7 +21,7 @@ from otel_overthink.count.session import SessionState
 from otel_overthink.count.turns import Request
 from otel_overthink.errors import UserError
 from otel_overthink.sources.reading import Checkpoint, Reading, explain
-from otel_overthink.sources.roots import UNKNOWN_FORMAT, Root, detect, reading_order
+from otel_overthink.sources.roots import NEW_KIND, UNKNOWN_FORMAT, Root, detect, reading_order, unknown_logs
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, start_workers, stop_workers, usable_cores
 from otel_overthink.tail.files import UnreadableError
 from otel_overthink.tail.tree import Tree
@@ -55,6 +56,7 @@ def find_logs(roots: Sequence[Root], *, must_exist: bool) -> tuple[list[Log], li
     tree = Tree(roots)
     tree.walk()
     logs, problems = [], [f"{path}: {why}" for path, (_, why) in tree.unlistable.items()]
+    problems += [f"{path}: {NEW_KIND}" for path in unknown_logs(tree, time.time()).values()]
     for path, (root, stamp) in tree.files.items():
         try:
             if reader := root.reader or detect(path):
@@ -165,7 +167,7 @@ def _events(result: Result, config: Config, engine: Engine, *, keep: int) -> Ite
         if reading.problem:
             result.problems.append(f"{log.path}: {reading.problem}")
         if reading.checkpoint.drifted:
-            result.problems.append(f"{log.path}: its last records make no sense; the format may have changed")
+            result.problems.append(f"{log.path}: its last records are not understood; the format may have changed")
         result.skipped.update({(log.path, reason): number for (_, reason), number in engine.skipped.items()})
         engine.skipped.clear()
     yield from engine.close()

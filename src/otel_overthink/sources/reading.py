@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from otel_overthink.agents import AGENT_OF_READER, READERS
 from otel_overthink.agents.fields import decode_leniently
 from otel_overthink.agents.reader import DocumentReader, Json, LineReader, Reader, TableReader
+from otel_overthink.agents.registry import AGENT_OF_READER, READERS
 from otel_overthink.names import aliased_model, label
 from otel_overthink.records import Record, Reply, Skipped, SkipReason, key_of
 from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_chunks
-from otel_overthink.tail.database import open_database
+from otel_overthink.tail.database import open_database, rows_elsewhere
 from otel_overthink.tail.files import Stamp, UnreadableError, open_regular, stamp_of
 from otel_overthink.tail.jsontext import is_whole_record, read_document, records_in
 
@@ -33,6 +34,9 @@ SHAPE_ERRORS = (
     msgspec.DecodeError,
 )
 DRIFT_RECORDS = 20
+FIRST_RECORDS = 3
+UNANSWERED = 10
+_SUCCESSOR = r"messages?_?(v?\d+|new|next)$"
 PAGE_RECORDS = 200
 # Past this many with no reply between them, skipped records are not counted, which bounds the cost of a junk file.
 MAX_STRANGE_RECORDS = 1_000
@@ -49,11 +53,17 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     state: bytes = b""
     unfinished: bool = False
     strange_records: int = 0  # since the last reply
+    unanswered: int = 0  # prompts since the last reply
+    blank: bool = False  # none of it has been understood
+    other_rows: int = 0  # in the suspect tables of a database
+    bypassed: bool = False  # those grow, and the known tables do not
     held: Reply | None = None  # the last reply, while its estimate waits for any further lines
 
     @property
     def drifted(self) -> bool:
-        return self.strange_records >= DRIFT_RECORDS
+        """Whether the agent is writing what we do not understand."""
+        strange = self.strange_records >= (FIRST_RECORDS if self.blank else DRIFT_RECORDS)
+        return strange or self.bypassed or self.unanswered >= UNANSWERED
 
 
 class Reading:
@@ -80,7 +90,9 @@ class Reading:
         self._path, self._aliases, self._max_bytes = path, aliases, max_bytes
         self._agent = AGENT_OF_READER[checkpoint.reader]
         self._position = replace(checkpoint.position)
-        self._strange = checkpoint.strange_records
+        self._strange, self._unanswered = checkpoint.strange_records, checkpoint.unanswered
+        self._blank = checkpoint.blank or not checkpoint.state
+        self._other_rows, self._bypassed = checkpoint.other_rows, checkpoint.bypassed
         self._models: dict[str, str] = {}
         self._unfinished = False
 
@@ -115,6 +127,7 @@ class Reading:
         kind, state = READERS[self.checkpoint.reader], self.checkpoint.state
         self._stamp = stamp_of(self._path)
         self._reader: Reader = msgspec.convert(json.loads(state), kind) if state else kind.begin(Path(self._path), None)
+        self._reader.path = self._path
         if issubclass(kind, LineReader):
             yield from self._lines(kind)
         elif issubclass(kind, DocumentReader):
@@ -122,12 +135,13 @@ class Reading:
         elif issubclass(kind, TableReader):
             yield from self._table(kind)
         # Only the standard library can write a lone surrogate, which an id or a path may hold.
-        state = json.dumps(msgspec.to_builtins(self._reader)).encode()
-        self.checkpoint = Checkpoint(kind.name, self._stamp, self._position, state, self._unfinished, self._strange)
+        state = json.dumps(msgspec.to_builtins(replace(self._reader, path=""))).encode()
+        health = (self._strange, self._unanswered, self._blank, self._other_rows, self._bypassed)
+        self.checkpoint = Checkpoint(kind.name, self._stamp, self._position, state, self._unfinished, *health)
 
     def _start_again(self) -> None:
         self._reader = self._reader.begin(Path(self._path), self._reader)
-        self._position, self._strange = Position(), 0
+        self._position, self._strange, self._unanswered, self._reader.path = Position(), 0, 0, self._path
 
     def _lines(self, kind: type[LineReader]) -> Iterator[Sequence[Record]]:
         with open_regular(self._path) as file:
@@ -192,7 +206,7 @@ class Reading:
             document = read_document(file)
         self.bytes_read = self._stamp.size
         self._reader = reader = kind.begin(Path(self._path), None)
-        self._strange = 0
+        self._strange, self._unanswered, reader.path = 0, 0, self._path
         try:
             records = list(reader.records(document)) if document else []
         except SHAPE_ERRORS:
@@ -206,32 +220,40 @@ class Reading:
             self._start_again()
         assert isinstance(self._reader, kind)
         with open_database(self._path, kind.tables) as db:
+            before, self._other_rows = self._other_rows, rows_elsewhere(db, kind.tables, kind.suspect_tables)
+            reader_before = deepcopy(self._reader)
+            self._unanswered = 0  # the newest rows are read again at each pass
             while True:
                 rows, self._unfinished = self._reader.fetch(db)
                 for row in rows:
                     yield self._read(row, row)
                 if not self._unfinished or self._max_bytes < sys.maxsize:
-                    return
+                    break
+            if self._reader != reader_before and not self._blank:
+                # A first read cannot see which tables are growing, so only a table's name can give it away.
+                self._bypassed = not self.checkpoint.state and bool(rows_elsewhere(db, kind.tables, _SUCCESSOR))
+            elif self._other_rows > before:
+                self._bypassed = True
 
     def _read(self, record: Any, source: bytes | Json) -> Sequence[Record]:
         reader = self._reader
         try:
-            if (
-                not (found := tuple(reader.read(record)))
-                and isinstance(reader, LineReader)
-                and not reader.expects(record)
-            ):
-                self._strange += 1
+            found = tuple(reader.read(record))
+            if not found and isinstance(reader, LineReader):
+                self._strange += not (expected := reader.expects(record))
+                self._blank = self._blank and not expected
         except SHAPE_ERRORS:
             return self._skipped(source, "unexpected")
         for item in found:
             if type(item) is Reply:
-                self._strange = 0
+                self._strange = self._unanswered = 0
                 item.model = self._models.get(item.model) or self._name(item.model)
                 if not 0 < item.start <= item.end:
                     item.start = item.end = item.end or max(self._stamp.modified, 1)
-            elif not item.start:
-                item.start = max(self._stamp.modified, 1)
+            else:
+                self._unanswered += 1
+                item.start = item.start or max(self._stamp.modified, 1)
+            self._blank = False
         return found
 
     def _name(self, raw: str) -> str:

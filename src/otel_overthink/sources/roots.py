@@ -7,23 +7,30 @@ from fnmatch import fnmatch
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
-from otel_overthink.agents import AGENTS, READERS
 from otel_overthink.agents.reader import DocumentReader, LineReader, TableReader
+from otel_overthink.agents.registry import AGENTS, READERS, places_of
 from otel_overthink.config.file import Config
 from otel_overthink.tail.appended import Position, new_chunks
-from otel_overthink.tail.database import SQLITE_MAGIC, table_names
+from otel_overthink.tail.database import SQLITE_MAGIC, open_database, tables_in
 from otel_overthink.tail.files import SQLITE_SUFFIXES, UnreadableError, created, open_regular
 from otel_overthink.tail.jsontext import is_whole_record, read_document, records_in
+from otel_overthink.tail.tree import Tree
 
+DAY = 86_400
 GIVEN_PATH = "path"  # stands for the agent of a PATH, until its format is known
 MAX_DEPTH = 16
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".log", ".zst", *SQLITE_SUFFIXES)
 # Agents keep these beside their logs. They are not opened, even to tell their format.
 _SECRETS = ("auth.json", "*credentials*", "oauth*.json", "mcp*.json", "models.json", "settings.json", "config.json")
-SAMPLED_LINES = 100
+# A log can begin with any number of bookkeeping lines, and those have a type. Other files are soon given up.
+SAMPLED_LINES = 200_000
+UNTYPED_LINES = 100
+_OTHER_SUFFIXES = (".jsonl", ".ndjson", ".zst", ".gz", ".pb", ".bin", ".cbor", ".msgpack", *SQLITE_SUFFIXES)
+NEW_KIND = "the agent is writing this, and none of the logs that are understood; the format may have changed"
 UNKNOWN_FORMAT = "in no known format (logs are UTF-8 JSON lines, a JSON document or SQLite; see `sources`)"
 
 
@@ -35,22 +42,28 @@ class Root(Struct, frozen=True):
     reader: str = ""  # told from each file's content if empty
     pattern: str = ""
     depth: int = MAX_DEPTH
+    unless: str = ""
 
     def wants(self, path: str) -> bool:
         if self.pattern:
-            return fnmatch(path[len(self.path) :], f"*/{self.pattern}")
+            inner = path[len(self.path) :]
+            return fnmatch(inner, f"*/{self.pattern}") and not (self.unless and fnmatch(inner, f"*/{self.unless}"))
         name = os.path.basename(path)
         return name.lower().endswith(_LOG_SUFFIXES) and not any(fnmatch(name, secret) for secret in _SECRETS)
+
+    def could_be_log(self, path: str) -> bool:
+        """Whether a file that it does not want might be the same agent's log in a new format."""
+        return bool(self.pattern) and path.endswith(_OTHER_SUFFIXES)
 
 
 def usual_roots() -> list[Root]:
     roots = []
     for agent in AGENTS:
-        for place in agent.places():
+        for place in places_of(agent):
             # A single file is a root of its own, so that nothing else in its folder is listed or watched.
             single = "*" not in place.pattern and not place.depth
             path = os.path.realpath(place.folder / place.pattern if single else place.folder)
-            roots.append(Root(path, agent.name, place.reader.name, place.pattern, place.depth))
+            roots.append(Root(path, agent.name, place.reader.name, place.pattern, place.depth, place.unless))
     return roots
 
 
@@ -70,17 +83,39 @@ def detect(path: str) -> str | None:
     with open_regular(path) as file:
         head = file.read(1024)
         if head.startswith(SQLITE_MAGIC):
-            tables = table_names(path)
-            return next((n for n, r in READERS.items() if issubclass(r, TableReader) and r.tables <= tables), None)
-        chunks = new_chunks(file, Position(), is_whole=is_whole_record)
+            with open_database(path, ()) as db:
+                return _reader_for(path, tables_in(db), TableReader)
+        chunks, untyped = new_chunks(file, Position(), is_whole=is_whole_record), 0
         for line in islice(chain.from_iterable(map(BytesIO, chunks)), SAMPLED_LINES):
-            for record in records_in(line)[0]:
-                for name, reader in READERS.items():
-                    if issubclass(reader, LineReader | DocumentReader) and reader.recognises(record):
-                        return name
-        with suppress(UnreadableError):
-            document = (read_document(file) if b"{" in head else None) or {}
-            for name, reader in READERS.items():
-                if issubclass(reader, DocumentReader) and reader.recognises(document):
+            for record in (records := records_in(line)[0]):
+                if name := _reader_for(path, record, LineReader, DocumentReader):
                     return name
+            if (untyped := untyped + (bool(line.strip()) and not (records and "type" in records[0]))) > UNTYPED_LINES:
+                break
+        with suppress(UnreadableError):
+            return _reader_for(path, (read_document(file) if b"{" in head else None) or {}, DocumentReader)
     return None
+
+
+def _reader_for(path: str, sample: Any, *kinds: type[LineReader | DocumentReader | TableReader]) -> str | None:
+    found = []
+    for name, reader in READERS.items():
+        with suppress(Exception):  # a plug-in's fault must not hide other agents' logs
+            if issubclass(reader, kinds) and reader.recognises(sample):
+                if reader.claims(Path(path)):
+                    return name
+                found.append(name)
+    return found[0] if found else None
+
+
+def unknown_logs(tree: Tree[Root], now: float) -> dict[str, str]:
+    """By agent, a file of a new kind that it is writing in place of its logs."""
+    recent = {
+        root.agent: (at, path)
+        for root, (at, path) in sorted(tree.others.items(), key=lambda one: one[1])
+        if now - at < DAY
+    }
+    for root, stamp in tree.files.values() if recent else ():
+        if root.agent in recent and stamp.modified > recent[root.agent][0] - DAY:
+            del recent[root.agent]
+    return {agent: path for agent, (_, path) in recent.items()}

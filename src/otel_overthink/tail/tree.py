@@ -32,6 +32,8 @@ class Root(Protocol):
 
     def wants(self, path: str) -> bool: ...
 
+    def could_be_log(self, path: str) -> bool: ...
+
 
 R = TypeVar("R", bound=Root)
 
@@ -43,6 +45,7 @@ class Tree(Generic[R]):
         self.roots = list(roots)
         self.files: dict[str, tuple[R, Stamp]] = {}
         self.present: set[R] = set()
+        self.others: dict[R, tuple[float, str]] = {}  # the newest file that could be a log but is not wanted
         self.unlistable: dict[str, tuple[R, str]] = {}
         self._folders: dict[str, list[tuple[R, int]]] = {}
         self._listed: dict[str, tuple[int, int]] = {}
@@ -154,6 +157,13 @@ class Tree(Generic[R]):
                     break
                 if depth < root.depth and os.path.isdir(path):
                     self._add_folder(root, path, depth + 1)
+            else:
+                if places[0][0].could_be_log(path):
+                    self._note_other(places[0][0], path)
+
+    def _note_other(self, root: R, path: str) -> None:
+        with suppress(OSError):
+            self.others[root] = max(self.others.get(root, (0, "")), (os.stat(path).st_mtime, path))
 
     def _add_file(self, root: R, path: str) -> bool:
         if path not in self.files:

@@ -11,8 +11,8 @@ import msgspec
 import orjson
 from aiohttp import web
 
-from otel_overthink.agents import AGENTS
 from otel_overthink.agents.fields import Count, session_of
+from otel_overthink.agents.registry import AGENTS
 from otel_overthink.count.rules import Urgency
 from otel_overthink.count.session import SessionState
 from otel_overthink.export import prometheus
