@@ -1,14 +1,31 @@
 """Synthetic histories, made once and kept in a scratch folder."""
 
 import json
+import os
+import random
 import subprocess
 import sys
 import tempfile
+import time
+import uuid
 from pathlib import Path
 
 import orjson
 
+from tests.support.logs import iso
+
 CACHE = Path(tempfile.gettempdir()) / "otel-overthink-benchmarks"
+_CODE = "".join(f'{n:6}\u2192    totals["row {n}"] = parse(entry, strict=True)  # may differ\n' for n in range(20_000))
+_USAGE = {
+    "input_tokens": 3,
+    "cache_creation_input_tokens": 410,
+    "cache_read_input_tokens": 52_000,
+    "output_tokens": 310,
+}
+_USAGE |= {
+    "cache_creation": {"ephemeral_5m_input_tokens": 410, "ephemeral_1h_input_tokens": 0},
+    "service_tier": "standard",
+}
 
 
 def pi_history(megabytes, sessions=None):
@@ -22,43 +39,67 @@ def pi_history(megabytes, sessions=None):
 
 
 def claude_history(megabytes):
-    """The same sessions as `pi_history`, written as Claude Code would."""
-    source, home = pi_history(megabytes), CACHE / f"claude-{megabytes}"
+    """Claude Code logs with the mix of real ones.
+
+    By bytes, those are 57% tool results, 21% `progress` lines and 17% replies. A line averages 3.6 kB, a file 1.2 MB.
+    """
+    home = CACHE / f"claude-mix-{megabytes}"
     if not (home / "expected.json").exists():
-        for log in source.glob(".pi/agent/sessions/*/*.jsonl"):
-            header, *entries = map(orjson.loads, log.read_bytes().splitlines())
-            path = home / ".claude/projects" / header["cwd"].replace("/", "-") / f"{header['id']}.jsonl"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lines = (orjson.dumps(line) + b"\n" for entry in entries for line in _as_claude(header, entry))
-            path.write_bytes(b"".join(lines))
-        (home / "expected.json").write_bytes((source / "expected.json").read_bytes())
+        rng, files = random.Random(0), round(megabytes / 1.2)
+        weights = [rng.lognormvariate(0, 1.1) for _ in range(files)]
+        sessions = [_claude_session(home, rng, n, megabytes * 1e6 * w / sum(weights)) for n, w in enumerate(weights)]
+        (home / "expected.json").write_text(json.dumps({"sessions": sessions}))
     return home
 
 
-def _as_claude(header, entry):
-    message, identity = entry["message"], f"{header['id']}-{entry['id']}"
-    common = {"timestamp": entry["timestamp"], "cwd": header["cwd"], "sessionId": header["id"], "version": "2.1.358"}
-    if message["role"] != "assistant":
-        content = message["content"][0]["text"]
-        if message["role"] == "toolResult":
-            content = [{"tool_use_id": message["toolCallId"], "type": "tool_result", "content": content}]
-        yield {
-            "isSidechain": False,
-            "type": "user",
-            "message": {"role": "user", "content": content},
-            "uuid": identity,
-        } | common
-        return
-    tokens = message["usage"]
-    usage = {"input_tokens": tokens["input"], "output_tokens": tokens["output"]}
-    usage["output_tokens_details"] = {"thinking_tokens": tokens["reasoning"]}
-    for index, part in enumerate(message["content"]):
-        if part["type"] == "toolCall":
-            part = {"type": "tool_use", "id": part["id"], "name": "Bash", "input": part["arguments"]}
-        body = {"id": f"msg_{identity}", "role": "assistant", "model": message["model"], "content": [part]}
-        body |= {"stop_reason": "tool_use", "usage": usage}
-        line = {"isSidechain": False, "message": body, "requestId": f"req_{identity}", "type": "assistant"}
-        yield line | {"uuid": f"{identity}-{index}"} | common
+def _claude_session(home, rng, number, size):
+    session, at = str(uuid.UUID(int=rng.getrandbits(128), version=4)), time.time() - (number + 1) * 6 * 3600
+    path = home / f".claude/projects/-home-user-project-{number % 12}/{session}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    found = {"id": session, "blocks": 0, "chars": 0, "max_block": 0, "tool_calls": 0, "user_turns": 0}
+    context = {"parentUuid": session, "isSidechain": False, "userType": "external", "cwd": "/home/user/project"}
+    context |= {"sessionId": session, "version": "2.1.17", "gitBranch": "main", "slug": "calm-brook"}
+
+    def text(mean):
+        start = rng.randrange(len(_CODE) // 2)
+        return _CODE[start : start + int(mean * rng.lognormvariate(-0.72, 1.2)) + 1]
+
+    def write(before, **after):
+        nonlocal at
+        at += 1
+        stamp = {"uuid": str(uuid.UUID(int=rng.getrandbits(128))), "timestamp": iso(at)}
+        file.write(orjson.dumps(context | before | stamp | after) + b"\n")
+
+    with path.open("wb") as file:
+        while file.tell() < size:
+            if not found["tool_calls"] % 12:
+                found["user_turns"] += 1
+                write({"type": "user", "message": {"role": "user", "content": f"Go on. {text(400)}"}})
+                write({"type": "file-history-snapshot", "snapshot": {"files": text(10_000)}})
+            call = f"{rng.getrandbits(96):024x}"
+            parts = [{"type": "thinking", "thinking": f"So {text(450)}", "signature": call * 25}] * (
+                rng.random() < 0.45
+            )
+            parts += [{"type": "text", "text": text(250)}] * (rng.random() < 0.4)
+            parts += [{"type": "tool_use", "id": f"toolu_{call}", "name": "Bash", "input": {"command": text(800)}}]
+            for part in parts:
+                message = {"model": "claude-opus-4-5-20251101", "id": f"msg_{call}", "type": "message"}
+                message |= {"role": "assistant", "content": [part], "stop_reason": "tool_use", "usage": _USAGE}
+                write({"message": message, "requestId": f"req_{call}", "type": "assistant"})
+                chars = len(part.get("thinking", ""))
+                found["blocks"], found["chars"] = found["blocks"] + (chars > 0), found["chars"] + chars
+                found["max_block"] = max(found["max_block"], chars)
+            found["tool_calls"] += 1
+            for _ in range(rng.choice([0, 1, 2, 3])):
+                nested = {
+                    "type": "assistant",
+                    "message": {"role": "assistant", "content": text(1_700), "usage": _USAGE},
+                }
+                write({"type": "progress", "data": {"type": "agent_progress", "message": nested}})
+            result = {"tool_use_id": f"toolu_{call}", "type": "tool_result", "content": (output := text(4_400))}
+            write({"type": "user", "message": {"role": "user", "content": [result]}}, toolUseResult={"stdout": output})
+    os.utime(path, (at, at))
+    return found
 
 
 def expected_sessions(home):

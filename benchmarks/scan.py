@@ -51,7 +51,10 @@ def main():
     compare("Pi", pi_history(args.mb), "pi", args.rounds)
     compare("Pi, a tenth", pi_history(args.mb // 10), "pi", args.rounds)
     compare("Pi, one file", pi_history(args.mb, sessions=1), "pi", args.rounds)
-    compare("Claude Code", claude_history(args.mb), "claude", args.rounds)
+    compare("Claude Code", claude_history(args.mb * 2 // 5), "claude", args.rounds)
+    home = claude_history(args.mb * 2 // 5)
+    whole, week = (median(seconds([*SCAN, *more], home) for _ in range(args.rounds)) for more in ([], ["--since=7d"]))
+    print(f"  its last week: {week:.2f} s, against {whole:.2f} s for all")
     print(f"--help: {median(seconds([PROGRAM, '--help'], CACHE) for _ in range(21)) * 1000:.0f} ms")
 
 

@@ -99,3 +99,23 @@ def test_opencode_db_names_another_file(home, monkeypatch):
     (home / ".local/share/opencode/opencode.db").rename(home / "mine.db")
     monkeypatch.setenv("OPENCODE_DB", str(home / "mine.db"))
     assert [session["chars"] for session in scan()] == [1335]
+
+
+def test_an_upgrade_to_version_2_while_the_collector_runs(home, collector):
+    install("opencode/v2-upgrade", home)
+    with closing(sqlite3.connect(home / ".local/share/opencode/opencode.db", isolation_level=None)) as db:
+        db.executescript("ALTER TABLE session_v2 RENAME TO a; ALTER TABLE session_message RENAME TO b")
+        assert collector.poll()("chars_total") == 700
+        db.executescript("ALTER TABLE a RENAME TO session_v2; ALTER TABLE b RENAME TO session_message")
+        assert collector.poll()("chars_total") == 14_200
+
+        now, session = int(collector.now * 1000), db.execute("SELECT id FROM session").fetchone()[0]
+        block = {"type": "reasoning", "text": "", "time": {"created": now}}
+        row = ("new", session, "assistant", 99, now, now, json.dumps({"model": {"id": "m1"}, "content": [block]}))
+        db.execute("INSERT INTO session_message VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        assert collector.poll(after=30)("session_open_block_seconds") == pytest.approx(30, abs=0.1)
+        ended = "json_set(data, '$.content[0].text', ?, '$.content[0].time.completed', ?)"
+        db.execute(f"UPDATE session_message SET data = {ended} WHERE id = 'new'", (prose(6_000), now + 30_000))
+        metrics = collector.start().poll()
+    assert (metrics("chars_total"), metrics("source_up"), collector.kinds) == (20_200, 1, ["warn"])
+    assert collector.figures() == cold_figures()

@@ -117,7 +117,7 @@ def _reply(session: Session, key: int, start: float, message: Json, parts: dict[
     times, model = table(message.get("time")), table(message.get("model"))
     end = max(when(times.get("streamed") or times.get("completed")), start)
     name, effort = message.get("modelID") or model.get("id"), message.get("variant") or model.get("variant")
-    reply = Reply(session, key, label(name), start, end, label(effort))
+    reply = Reply(session, key, label(name), start, end, "" if effort == "default" else label(effort))
     tokens, error = table(message.get("tokens")), table(message.get("error"))
     reply.reported_tokens = count(tokens.get("reasoning"))
     reply.output_tokens = count(tokens.get("output")) + reply.reported_tokens
