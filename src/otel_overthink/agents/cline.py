@@ -1,0 +1,132 @@
+"""Cline: one JSON document for each session or sub-agent, which is written again in place as it grows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from otel_overthink.agents import fields
+from otel_overthink.agents.fields import add_answer, add_thinking, add_visible, count, table, tables, text, when
+from otel_overthink.agents.reader import Agent, DocumentReader, Found, Json, Place, folder_from
+from otel_overthink.names import label
+from otel_overthink.records import Reply, Turn, key_of
+
+NAME = "cline"
+_SUFFIX = ".messages.json"
+# A reply with no thinking at all can leave this many output tokens unexplained.
+ESTIMATE_NOISE_TOKENS = 200
+_NOTICE_KINDS = (
+    "auto_compaction",
+    "compaction_budget_emergency",
+    "compaction_summary",
+    "completion_reminder",
+    "loop_detection_notice",
+    "manual_compaction",
+    "mistake_stop_notice",
+    "recovery_notice",
+)
+
+
+class ClineMessages(DocumentReader):
+    name = family = NAME
+
+    file_id: str = ""
+    root_id: str = ""
+    folder: str = ""
+    forked_at: float = 0
+
+    @classmethod
+    def begin(cls, path: Path, earlier: Self | None) -> Self:
+        own, root = path.name.removesuffix(_SUFFIX), path.parent.name
+        # A sub-agent has no manifest of its own.
+        manifest = fields.neighbour(path.parent / f"{own}.json")
+        fork = table(table(manifest.get("metadata")).get("fork"))
+        folder = (manifest or fields.neighbour(path.parent / f"{root}.json")).get("cwd")
+        return cls(label(own), label(root), label(folder, limit=1000), when(fork.get("forkedAt")))
+
+    @staticmethod
+    def recognises(document: Json) -> bool:
+        return document.get("agent") in ("lead", "subagent", "teammate") and type(document.get("messages")) is list
+
+    def records(self, document: Json) -> Iterator[Json]:
+        parent = None
+        if document.get("agent") in ("subagent", "teammate"):
+            parent = label(table(document.get("origin")).get("parentThreadId")) or self.root_id
+        own_id = label(document.get("sessionId")) or self.file_id
+        session = fields.session_of(NAME, own_id, self.folder, parent=parent)
+        previous, repeats = 0.0, Counter[int]()
+        for message in document["messages"]:
+            known = table(message)
+            at = when(known.get("ts"))
+            # Forks, restored checkpoints and a team-mate's snapshots keep each message's id.
+            if not (identity := label(known.get("id"))):
+                content = key_of(f"{at or own_id}/{known.get('content')}")
+                repeats[content] += 1
+                identity = f"{content}/{repeats[content]}"
+            if not 0 < at < self.forked_at:
+                key = key_of(f"cline/{identity}")
+                yield {"session": session, "key": key, "start": previous, "end": at, "message": message}
+            previous = at
+
+    def read(self, record: Json) -> Found:
+        session, message = record["session"], record["message"]
+        content, metadata = message["content"], table(message.get("metadata"))
+        parts = [{"type": "text", "text": content}] if type(content) is str else tables(content)
+        if message["role"] == "user" and not session.parent_id and _is_request(parts, metadata):
+            yield Turn(session, record["key"], record["end"])
+        if message["role"] != "assistant":
+            return
+        model = label(table(message.get("modelInfo")).get("id"))
+        reply = Reply(session, record["key"], model, record["start"], record["end"])
+        if metadata.get("displayRole") == "error":
+            reply.stop, reply.error = "error", fields.error_cause([text(part.get("text")) for part in parts])
+            yield reply
+        elif not metadata.get("displayOnly"):
+            _add_parts(reply, parts)
+            _add_usage(reply, table(message.get("metrics")))
+            yield reply
+
+
+def _is_request(parts: list[Json], metadata: Json) -> bool:
+    return not (
+        any(part.get("type") == "tool_result" for part in parts)
+        or metadata.get("displayRole") in ("system", "status", "error")
+        or metadata.get("kind") in _NOTICE_KINDS
+        or metadata.get("userRunSpan") == 0
+    )
+
+
+def _add_parts(reply: Reply, parts: list[Json]) -> None:
+    for index, part in enumerate(parts):
+        kind = part.get("type")
+        if kind == "thinking":
+            add_thinking(reply, part.get("thinking"), sealed=part.get("signature"))
+        elif kind == "redacted_thinking":
+            add_thinking(reply, "", sealed=True)
+        elif kind == "text":
+            add_answer(reply, part.get("text"))
+            add_visible(reply, index, part.get("text"))
+        elif kind == "tool_use":
+            fields.add_tools(reply, [part.get("name")])
+            add_visible(reply, index, part.get("input"))
+    reply.stop = "tool" if reply.tools else "stop"
+
+
+def _add_usage(reply: Reply, metrics: Json) -> None:
+    """Where a provider counts reasoning tokens, Cline takes them out of the output and does not store them."""
+    reply.output_tokens = output = count(metrics.get("outputTokens"))
+    if reply.hidden_blocks and not reply.chars and (reply.estimate or 0) < ESTIMATE_NOISE_TOKENS:
+        reply.output_tokens = 0  # unmeasured, which is not the same as small
+    elif 0 < output < reply.tokens:
+        reply.output_tokens += reply.tokens
+    read, written = count(metrics.get("cacheReadTokens")), count(metrics.get("cacheWriteTokens"))
+    others = {"input": count(metrics.get("inputTokens")) - read - written, "cache_read": read, "cache_write": written}
+    reply.price = fields.output_price(metrics.get("cost"), reply.output_tokens, **others)
+
+
+def _places() -> Iterator[Place]:
+    data = folder_from("CLINE_DATA_DIR", str(folder_from("CLINE_DIR", "~/.cline") / "data"))
+    yield Place(folder_from("CLINE_SESSION_DATA_DIR", str(data / "sessions")), f"*{_SUFFIX}", ClineMessages, depth=1)
+
+
+AGENT = Agent(NAME, (ClineMessages,), _places, reasoning="text")
