@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from typing import BinaryIO, NamedTuple
 
-SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".vscdb")
 
 
 class UnreadableError(Exception):
