@@ -3,12 +3,15 @@
 from otel_overthink.agents import (
     atif,
     claude_code,
+    cline,
     codex,
     copilot,
+    cursor,
     devin,
     gemini_cli,
     grok,
     kimi,
+    openclaw,
     opencode,
     pi,
     qwen_code,
@@ -25,6 +28,9 @@ AGENTS = (
     gemini_cli.AGENT,
     kimi.AGENT,
     grok.AGENT,
+    cline.AGENT,
+    openclaw.AGENT,
+    cursor.AGENT,
     atif.AGENT,
 )
 READERS = {reader.name: reader for agent in AGENTS for reader in agent.readers}
