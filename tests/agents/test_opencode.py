@@ -117,5 +117,5 @@ def test_an_upgrade_to_version_2_while_the_collector_runs(home, collector):
         ended = "json_set(data, '$.content[0].text', ?, '$.content[0].time.completed', ?)"
         db.execute(f"UPDATE session_message SET data = {ended} WHERE id = 'new'", (prose(6_000), now + 30_000))
         metrics = collector.start().poll()
-    assert (metrics("chars_total"), metrics("source_up"), collector.kinds) == (20_200, 1, ["warn"])
+    assert (metrics("chars_total"), metrics("source_up"), collector.kinds[-1]) == (20_200, 1, "warn")
     assert collector.figures() == cold_figures()

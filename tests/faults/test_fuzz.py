@@ -59,7 +59,7 @@ def with_odd_bytes(data, rng):
 
 def damage_database(path, rng):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        db.executescript("PRAGMA synchronous = OFF; BEGIN")
+        db.executescript("PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON; BEGIN")
         for (table,) in db.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE%'").fetchall():
             rows = db.execute(f"SELECT rowid, * FROM [{table}]")
             names = [column[0] for column in rows.description]
@@ -77,7 +77,7 @@ def damage_database(path, rng):
 
 def damage(path, rng):
     data = path.read_bytes()
-    if path.suffix == ".db":
+    if path.suffix in (".db", ".sqlite"):
         damage_database(path, rng)
     elif path.suffix == ".jsonl":
         lines = data.splitlines()[:60]

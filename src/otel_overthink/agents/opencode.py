@@ -107,10 +107,11 @@ class OpenCodeDatabase(TableReader):
 
 class KiloDatabase(OpenCodeDatabase):
     name = "kilo"
+    suspect_tables = "^(?!kilo_).*message"
 
     @staticmethod
-    def claims(path: Path) -> bool:
-        return "kilo" in path.name.lower() or path.parent.name == "kilo"
+    def claims(path: Path, sample: set[str]) -> bool:
+        return "kilo_board" in sample or (path.name.startswith("kilo") and OpenCodeDatabase.recognises(sample))
 
 
 def _reply(session: Session, key: int, start: float, message: Json, parts: dict[int, Json], finished: bool) -> Reply:

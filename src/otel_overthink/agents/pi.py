@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -95,7 +95,6 @@ _MESSAGE = Decoder(Message)
 
 
 class PiLog(LineReader):
-    agent: ClassVar[str] = NAME
     name = NAME
     schema = Entry
     whole_replies = True
@@ -117,7 +116,7 @@ class PiLog(LineReader):
             return earlier
         parent = _parent_of(path)
         own_id = f"{key_of(str(path)) % 16**8:08x}@{parent}" if parent and "_" not in path.stem else _id_in_name(path)
-        return cls(session_of(cls.agent, own_id, parent=parent))
+        return cls(session_of(NAME, own_id, parent=parent))
 
     @staticmethod
     def recognises(record: Json) -> bool:
@@ -149,7 +148,7 @@ class PiLog(LineReader):
             )
         if kind == "session":
             own_id, parent = label(record.id) or self.session.id, _parent_of(Path(self.path))
-            self.session = session_of(self.agent, own_id, record.cwd, parent=parent)
+            self.session = session_of(NAME, own_id, record.cwd, parent=parent)
             self.forked_at = when(record.timestamp) if record.parent_session else 0
         if kind in ("session", "thinking_level_change"):
             self.effort = label(record.thinking_level)
@@ -223,7 +222,7 @@ def _id_in_name(path: Path) -> str:
 
 def _parent_of(path: Path) -> str | None:
     """A sub-agent's log lies below a folder that is named after its parent's log."""
-    for folder in islice(path.parents, MAX_DEPTH):
+    for folder in islice(path.parents, MAX_DEPTH if path.name else 0):
         if os.path.isfile(log := f"{folder}.jsonl"):
             header = next((one for one in fields.records_with(log, b'"session"') if one.get("type") == "session"), {})
             return label(header.get("id")) or _id_in_name(Path(log))

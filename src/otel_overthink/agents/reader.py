@@ -35,8 +35,8 @@ class Reader(Struct, omit_defaults=True, kw_only=True):
     path: str = ""  # of the log; set before each pass, and not saved
 
     @staticmethod
-    def claims(path: Path) -> bool:
-        """For an agent that writes another's format: whether a log in that format is its own."""
+    def claims(path: Path, sample: Any) -> bool:
+        """For an agent that writes another's format: whether a log is its own. `sample` is as for `recognises`."""
         return False
 
     @classmethod
@@ -86,7 +86,7 @@ class TableReader(Reader):
 
     tables: ClassVar[frozenset[str]]  # no other can be read
     # If tables with such names grow while these do not, the agent has moved to a format that is not understood.
-    suspect_tables: ClassVar[str] = "message|transcript|chat|conversation|entr(y|ies)"
+    suspect_tables: ClassVar[str] = "message|transcript|chat|conversation"
 
     @classmethod
     def recognises(cls, tables: set[str]) -> bool:

@@ -11,12 +11,15 @@ from pathlib import Path
 from otel_overthink.agents import (
     atif,
     claude_code,
+    cline,
     codex,
     copilot,
+    cursor,
     devin,
     gemini_cli,
     grok,
     kimi,
+    openclaw,
     opencode,
     pi,
     qwen_code,
@@ -40,7 +43,10 @@ _BUILT_IN = (
     kimi.AGENT,
     grok.AGENT,
     atif.AGENT,
+    cline.AGENT,
     opencode.KILO,
+    openclaw.AGENT,
+    cursor.AGENT,
 )
 
 

@@ -1,7 +1,7 @@
 """Where to look for logs, and how to tell their formats."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from io import BytesIO
@@ -49,7 +49,9 @@ class Root(Struct, frozen=True):
             inner = path[len(self.path) :]
             return fnmatch(inner, f"*/{self.pattern}") and not (self.unless and fnmatch(inner, f"*/{self.unless}"))
         name = os.path.basename(path)
-        return name.lower().endswith(_LOG_SUFFIXES) and not any(fnmatch(name, secret) for secret in _SECRETS)
+        return (name.lower().endswith(_LOG_SUFFIXES) or ".jsonl." in name) and not any(
+            fnmatch(name, secret) for secret in _SECRETS
+        )
 
     def could_be_log(self, path: str) -> bool:
         """Whether a file that it does not want might be the same agent's log in a new format."""
@@ -98,14 +100,14 @@ def detect(path: str) -> str | None:
 
 
 def _reader_for(path: str, sample: Any, *kinds: type[LineReader | DocumentReader | TableReader]) -> str | None:
-    found = []
-    for name, reader in READERS.items():
-        with suppress(Exception):  # a plug-in's fault must not hide other agents' logs
-            if issubclass(reader, kinds) and reader.recognises(sample):
-                if reader.claims(Path(path)):
-                    return name
-                found.append(name)
-    return found[0] if found else None
+    def passing(test: Callable[[Any], bool]) -> Iterator[str]:
+        for name, reader in READERS.items():
+            with suppress(Exception):  # a plug-in's fault must not hide other agents' logs
+                if issubclass(reader, kinds) and test(reader):
+                    yield name
+
+    found = next(passing(lambda reader: reader.recognises(sample)), None)
+    return found and next(passing(lambda reader: reader.claims(Path(path), sample)), found)
 
 
 def unknown_logs(tree: Tree[Root], now: float) -> dict[str, str]:
