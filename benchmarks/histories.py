@@ -41,7 +41,8 @@ def pi_history(megabytes, sessions=None):
 def claude_history(megabytes):
     """Claude Code logs with the mix of real ones.
 
-    By bytes, those are 57% tool results, 21% `progress` lines and 17% replies. A line averages 3.6 kB, a file 1.2 MB.
+    By bytes, those are 57% tool results, 21% `progress` lines and 17% replies. A line averages 3.6 kB, and
+    so does a line of a reply. A file averages 1.2 MB.
     """
     home = CACHE / f"claude-mix-{megabytes}"
     if not (home / "expected.json").exists():
@@ -75,13 +76,13 @@ def _claude_session(home, rng, number, size):
             if not found["tool_calls"] % 12:
                 found["user_turns"] += 1
                 write({"type": "user", "message": {"role": "user", "content": f"Go on. {text(400)}"}})
-                write({"type": "file-history-snapshot", "snapshot": {"files": text(10_000)}})
+                write({"type": "file-history-snapshot", "snapshot": {"files": text(18_000)}})
             call = f"{rng.getrandbits(96):024x}"
             parts = [{"type": "thinking", "thinking": f"So {text(450)}", "signature": call * 25}] * (
                 rng.random() < 0.45
             )
-            parts += [{"type": "text", "text": text(250)}] * (rng.random() < 0.4)
-            parts += [{"type": "tool_use", "id": f"toolu_{call}", "name": "Bash", "input": {"command": text(800)}}]
+            parts += [{"type": "text", "text": text(500)}] * (rng.random() < 0.4)
+            parts += [{"type": "tool_use", "id": f"toolu_{call}", "name": "Bash", "input": {"command": text(3_400)}}]
             for part in parts:
                 message = {"model": "claude-opus-4-5-20251101", "id": f"msg_{call}", "type": "message"}
                 message |= {"role": "assistant", "content": [part], "stop_reason": "tool_use", "usage": _USAGE}
@@ -90,13 +91,13 @@ def _claude_session(home, rng, number, size):
                 found["blocks"], found["chars"] = found["blocks"] + (chars > 0), found["chars"] + chars
                 found["max_block"] = max(found["max_block"], chars)
             found["tool_calls"] += 1
-            for _ in range(rng.choice([0, 1, 2, 3])):
+            for _ in range(rng.randrange(16)):
                 nested = {
                     "type": "assistant",
-                    "message": {"role": "assistant", "content": text(1_700), "usage": _USAGE},
+                    "message": {"role": "assistant", "content": text(430), "usage": _USAGE},
                 }
                 write({"type": "progress", "data": {"type": "agent_progress", "message": nested}})
-            result = {"tool_use_id": f"toolu_{call}", "type": "tool_result", "content": (output := text(4_400))}
+            result = {"tool_use_id": f"toolu_{call}", "type": "tool_result", "content": (output := text(9_200))}
             write({"type": "user", "message": {"role": "user", "content": [result]}}, toolUseResult={"stdout": output})
     os.utime(path, (at, at))
     return found

@@ -124,10 +124,14 @@ class Reply(Struct, array_like=True, tag=0, gc=False):
         """The time of its thinking, given its `tokens`. If the log has none, the reply's is split by tokens."""
         timed = 0.0
         for block in self.blocks:
-            if 0 < block.start < block.end:
+            if block.start and block.start < block.end:
                 timed += block.end - block.start
-        output = self.output_tokens if self.output_tokens > tokens else tokens or 1
-        return timed or min(self.end - self.start, 60 + output * MAX_SECONDS_PER_TOKEN) * tokens / output
+        if timed or not tokens:
+            return timed
+        whole = self.end - self.start
+        return (whole if whole <= 60.0 else self.duration) * (
+            tokens / self.output_tokens if self.output_tokens > tokens else 1.0
+        )
 
     @property
     def hidden_blocks(self) -> int:

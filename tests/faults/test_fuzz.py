@@ -70,7 +70,7 @@ def damage_database(path, rng):
                     n: with_odd_values(v.encode(), rng).decode() for n, v in enumerate(row) if str(v)[:1] in ("{", "[")
                 }
                 for at, value in values.items():
-                    with suppress(sqlite3.IntegrityError):
+                    with suppress(sqlite3.IntegrityError, sqlite3.OperationalError):
                         db.execute(f"UPDATE [{table}] SET [{names[at]}] = ? WHERE rowid = ?", (value, row[0]))
         db.commit()
 
@@ -122,7 +122,7 @@ def test_a_record_that_cannot_be_counted_costs_only_itself(home, collector, monk
     monkeypatch.setattr(
         Engine,
         "count",
-        lambda self, state, reply, **more: 1 / 0 if reply.chars == 7 else count(self, state, reply, **more),
+        lambda self, state, run: 1 / 0 if any(r.chars == 7 for r in run) else count(self, state, run),
     )
     collector.poll()
     PiLog(home, clock=collector.clock).reply(100).reply(7).reply(6_000)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +20,12 @@ from otel_overthink.tail.jsontext import parse
 NAME = "claude-code"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MAX_EARLY_TOKENS = 64  # a line with no stop reason can have the count from the start of the stream
-_TIMESTAMP = re.compile(rb'"timestamp":"([^"]*+)"')
+# The first object inside a line tells a tool's result, which is group 1, or bookkeeping.
+_SKIPPED = re.compile(
+    rb'\{[^{]*+(?:(\{"role":"user","content":\[\{(?:"tool_use_id":"[^"]*+",)?"type":"tool_result")'
+    rb'|(?<=,"data":)|(?<=,"attachment":)|(?<=,"snapshot":))'
+)
+_TIMESTAMP = b'"timestamp":"'
 _TASK_ID = re.compile(r"a?[0-9a-f]+")  # an ordinary sub-agent's; a side question has a word in its id
 _MADE_UP = "<synthetic>"  # the model of a message that Claude Code wrote itself
 _NOT_TYPED = (
@@ -101,9 +106,6 @@ class Line(Struct, rename="camel", gc=False):
 class ClaudeLog(LineReader):
     name = family = NAME
     schema = Line
-    skipped_lines = re.compile(
-        rb'\{[^{]{0,600}+\{"role":"user","content":\[\{"tool_use_id":"[^"]*+","type":"tool_result"'
-    )
 
     file_id: str = ""  # a fork's copied lines can carry the old session's id
     session: Session = NO_SESSION
@@ -128,9 +130,17 @@ class ClaudeLog(LineReader):
     def expects(self, record: Line) -> bool:
         return record.type in _KINDS or record.type.startswith(_BOOKKEEPING) or record.type.endswith("-title")
 
-    def skim(self, line: bytes) -> None:
-        found = _TIMESTAMP.search(line)  # a quote inside a tool's result is escaped, so this is the line's own
-        self.previous = (found and when(found[1].decode(errors="replace"))) or self.previous
+    def skim(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """A tool's result matters only for its time, at which the next reply starts."""
+        result, skipped = b"", _SKIPPED.match
+        for line in lines:
+            if found := skipped(line):
+                result = line if found.lastindex else result
+                continue
+            if result:
+                self.previous, result = _time_of(result) or self.previous, b""
+            yield line
+        self.previous = _time_of(result) or self.previous
 
     def read(self, record: Line) -> Found:
         if record.type != "assistant" and record.type != "user":
@@ -148,7 +158,7 @@ class ClaudeLog(LineReader):
             )
             self.session, self.agent_id = fields.subagent_of(main, agent_id) if agent_id else main, agent_id
         start, self.previous = self.previous, at
-        parts = _parts(content)
+        parts = content if type(content) is list else _parts(content)
         if record.type == "user":
             if record.thinking_metadata:
                 self.effort = record.thinking_metadata.effort
@@ -173,7 +183,9 @@ class ClaudeLog(LineReader):
         return any(message_id in _main_replies(log, log.stat().st_size) for log in logs)
 
     def _reply(self, line: Line, message: Message, parts: list[Part], start: float, at: float) -> Reply:
-        self.model, usage = label(message.model), message.usage
+        if message.model != self.model:
+            self.model = label(message.model)
+        usage = message.usage
         reply = Reply(
             self.session,
             key_of(f"claude-code/{message.id or line.uuid}/{line.request_id}"),
@@ -206,6 +218,11 @@ class ClaudeLog(LineReader):
                 if began and not 0 < reply.start < began:
                     reply.start = began
         return reply
+
+
+def _time_of(line: bytes) -> float:
+    start = line.find(_TIMESTAMP) + len(_TIMESTAMP)  # a quote inside a text is escaped, so this is the line's own
+    return when(line[start : line.find(b'"', start)].decode(errors="replace")) if start >= len(_TIMESTAMP) else 0
 
 
 def _parts(content: list[Part] | str) -> list[Part]:

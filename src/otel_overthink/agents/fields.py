@@ -29,6 +29,7 @@ Name = Annotated[str, Meta(max_length=MAX_LABEL)]
 # What a token of each kind typically costs, beside one of output.
 _RELATIVE_PRICES = {"input": 0.2, "cache_read": 0.02, "cache_write": 0.25}
 _GIT_DIR = re.compile(r"gitdir: (.+?)(?:[/\\]\.bare|[/\\]?\.git)?[/\\]worktrees[/\\]")
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _OPEN, _CLOSE = "<think>", "</think>"
 _STOPS: dict[Stop, str] = {
     "stop": "stop end_turn stop_sequence completed",
@@ -85,15 +86,15 @@ def count(value: object) -> int:
 def when(value: object) -> float:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
     if type(value) is datetime:
-        seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+        seconds = ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
     elif type(value) is int or type(value) is float:
         seconds = value / 1000 if MAX_TIME < value < MAX_TIME * 1000 else value
     else:
         try:
-            return when(datetime.fromisoformat(text(value)))
+            return when(datetime.fromisoformat(value)) if type(value) is str else 0
         except ValueError:
             return 0
-    return seconds if 0 < seconds < MAX_TIME else 0
+    return seconds if 0.0 < seconds < MAX_TIME else 0
 
 
 def stop_of(reason: object) -> Stop:

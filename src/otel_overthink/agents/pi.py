@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from otel_overthink.agents import fields
 from otel_overthink.agents.fields import (
-    MAX_TIME,
     STOP_BY_WORD,
     Count,
     Name,
@@ -114,7 +113,7 @@ class PiLog(LineReader):
     def begin(cls, path: Path, earlier: Self | None) -> Self:
         if earlier:  # a log that was emptied goes on with no header
             return earlier
-        parent = _parent_of(path)
+        parent = _parent_of(os.path.dirname(path))
         own_id = f"{key_of(str(path)) % 16**8:08x}@{parent}" if parent and "_" not in path.stem else _id_in_name(path)
         return cls(session_of(NAME, own_id, parent=parent))
 
@@ -136,9 +135,9 @@ class PiLog(LineReader):
             if message is None or not message.role:
                 raise ValueError("a message needs a role")
             end, entry = when(record.timestamp), record.id
-            if 0 < end < self.forked_at:
+            if end < self.forked_at and end:
                 return ()
-            if entry is None or entry == "" or 0 < end <= self.without_ids_until:
+            if not entry or (end <= self.without_ids_until and end):
                 self.without_ids_until = max(self.without_ids_until, end)
                 entry = f"{message.role}/{message.timestamp}"
             return self._message(self.session, message, entry, end)
@@ -147,7 +146,7 @@ class PiLog(LineReader):
                 replace(self.session, fallback=True), message, f"{message.role}/{message.timestamp}", 0
             )
         if kind == "session":
-            own_id, parent = label(record.id) or self.session.id, _parent_of(Path(self.path))
+            own_id, parent = label(record.id) or self.session.id, _parent_of(os.path.dirname(self.path))
             self.session = session_of(NAME, own_id, record.cwd, parent=parent)
             self.forked_at = when(record.timestamp) if record.parent_session else 0
         if kind in ("session", "thinking_level_change"):
@@ -157,17 +156,15 @@ class PiLog(LineReader):
         return ()
 
     def _message(self, session: Session, message: Message, entry: str | int, end: float) -> Found:
-        if message.role == "toolResult":
+        if (role := message.role) == "toolResult":
             return () if message.tool_name in _BUILT_IN_TOOLS else self._subagents(session, message, f"{entry}/{end}")
-        key = key_of(f"pi/{session.id}/{entry}") ^ int(end * 1000 + 0.5)  # an entry id has only 32 bits
+        key = key_of(f"pi/{session.id}/{entry}") ^ int(end * 1000.0 + 0.5)  # an entry id has only 32 bits
         sent, usage = message.timestamp, message.usage
-        start = (
-            sent / 1000 if type(sent) is int and MAX_TIME < sent <= end * 1000 else when(sent)
-        )  # the first is quicker
-        if message.role != "assistant":
-            typed = message.role == "user" and not (
-                session.parent_id or message.synthetic or message.attribution == "agent"
-            )
+        start = sent / 1000 if type(sent) is int else 0
+        if not 1e8 < start <= end:  # the usual case is spared the call
+            start = when(sent)
+        if role != "assistant":
+            typed = role == "user" and not (session.parent_id or message.synthetic or message.attribution == "agent")
             return (Turn(session, key, start or end),) if typed else ()
         if type(parts := message.content) is not list:
             raise TypeError("a reply needs content")
@@ -220,9 +217,10 @@ def _id_in_name(path: Path) -> str:
     return path.stem.partition("_")[2] or path.stem
 
 
-def _parent_of(path: Path) -> str | None:
+@lru_cache(maxsize=1024)
+def _parent_of(home: str) -> str | None:
     """A sub-agent's log lies below a folder that is named after its parent's log."""
-    for folder in islice(path.parents, MAX_DEPTH if path.name else 0):
+    for folder in [Path(home), *Path(home).parents][: MAX_DEPTH if home else 0]:
         if os.path.isfile(log := f"{folder}.jsonl"):
             header = next((one for one in fields.records_with(log, b'"session"') if one.get("type") == "session"), {})
             return label(header.get("id")) or _id_in_name(Path(log))
@@ -237,7 +235,7 @@ def _note_visible(reply: Reply, parts: list[Part]) -> None:
 
 
 def _price(usage: Usage, cost: Cost | float) -> float:
-    if isinstance(cost, Cost) and 0 < cost.output < fields.MAX_COUNT and usage.output:
+    if type(cost) is Cost and usage.output and 0 < cost.output < 1e9:
         return cost.output / usage.output
     total = cost.total if isinstance(cost, Cost) else cost
     others = {"input": usage.input, "cache_read": usage.cache_read, "cache_write": usage.cache_write}

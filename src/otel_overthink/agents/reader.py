@@ -5,6 +5,7 @@ import re
 import sqlite3
 import sys
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -57,8 +58,9 @@ class LineReader(Reader):
     # Matches the start of lines that change no count, to save parsing them. It may miss some, but is never wrong.
     skipped_lines: ClassVar[re.Pattern[bytes] | None] = None
 
-    def skim(self, line: bytes) -> None:
-        """Is given the last of each run of `skipped_lines`, for a reader that needs its time."""
+    def skim(self, lines: Iterable[bytes]) -> Iterable[bytes]:
+        """The lines that a quick pass decodes. Each is read before the next is asked for."""
+        return filterfalse(self.skipped_lines.match, lines) if self.skipped_lines else lines
 
     def expects(self, record: Any) -> bool:
         """Whether a record that gave nothing is of this format. Many that are not mean that the format has changed."""

@@ -1,5 +1,6 @@
 """The command line. A command's modules are imported only when it runs, which keeps `--help` and `status` quick."""
 
+import gc
 import importlib
 import io
 import logging
@@ -23,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.getLogger(name).addHandler(handler)
     logging.getLogger("otel_overthink").setLevel(logging.INFO)
     module, function = args.handler.split(":")
+    gc.set_threshold(100_000)  # modules and records hold few cycles, and the search for them slows the start
     try:
         status: int | None = getattr(importlib.import_module(f"{__name__}.{module}"), function)(args)
         sys.stdout.flush()

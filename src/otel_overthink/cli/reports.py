@@ -16,7 +16,6 @@ from otel_overthink.count.session import SessionState
 from otel_overthink.errors import UserError
 from otel_overthink.names import UNKNOWN, aliased_model, label, undated
 from otel_overthink.records import SPAN_AGENT
-from otel_overthink.report import store
 from otel_overthink.report.output import print_csv, print_json, print_text
 from otel_overthink.report.sessions import Selection, find_session, matches_model, read_history, session_json
 from otel_overthink.sources.history import Fold, read_requests
@@ -79,6 +78,7 @@ def compare(args: Namespace) -> None:
 
 
 def inspect(args: Namespace) -> None:
+    from otel_overthink.report import store
     from otel_overthink.report.inspect import block_text, session_details
     from otel_overthink.report.inspect_tables import print_details
 
@@ -156,10 +156,12 @@ def _store(args: Namespace) -> Path | None:
 def _read(args: Namespace, config: Config, fold: Fold | None = None) -> tuple[list[SessionState], dict[Any, Any]]:
     """The sessions, and what `fold` makes of their events."""
     if folder := _store(args):
+        from otel_overthink.report import store
+
         states = store.sessions(folder)
         folded = fold(store.replay(folder, config, states)) if fold else {}
     else:
-        results = read_history(args.paths, config, fold)
+        results = read_history(args.paths, config, fold, since=args.since or 0)
         states = [state for result in results for state in result.sessions]
         folded = {key: value for result in results for key, value in (result.folded or {}).items()}
     return sorted(states, key=lambda state: (state.start, state.session.id)), folded

@@ -16,7 +16,7 @@ from otel_overthink.collector.health import SourceHealth
 from otel_overthink.collector.queue import ReadingQueue
 from otel_overthink.names import label
 from otel_overthink.records import Record, Skipped
-from otel_overthink.sources.reading import Checkpoint, Reading, explain
+from otel_overthink.sources.reading import Checkpoint, explain, first_time
 from otel_overthink.sources.roots import Root, detect
 from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 from otel_overthink.store.checkpoints import first_watched, forget_checkpoints, load_checkpoints, save_checkpoint
@@ -32,7 +32,6 @@ STEP_RECORDS = 14_000
 LOOK_AHEAD_FILES = 400
 REST_SECONDS = 2  # after this long with no change, the lines of a log's last reply have all arrived
 RENAMED_LOGS = 100
-HEAD_BYTES = 256 << 10
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 
 
@@ -174,9 +173,7 @@ class Follower:
 
     def _begins(self, path: str) -> float:
         """A little before the log's first record, since a file's times and its records' can be apart."""
-        head = Reading(path, Checkpoint(self._checkpoints[path].reader), {}, max_bytes=HEAD_BYTES, quick=True)
-        starts = [record.start for page in head for record in page if not isinstance(record, Skipped)]
-        return min(starts, default=0) - self._config.active_seconds
+        return first_time(path, self._checkpoints[path].reader) - self._config.active_seconds
 
     def _examine_from(self, now: float) -> float:
         since = self._writer.export_since

@@ -14,7 +14,6 @@ from otel_overthink.export.notify.notifier import Notifier
 from otel_overthink.export.notify.targets import Terminal, targets_for
 from otel_overthink.export.otlp.endpoint import Endpoint, endpoint_for
 from otel_overthink.sources.roots import Root
-from otel_overthink.sources.workers import collect_garbage_rarely
 from otel_overthink.store import outbox
 from otel_overthink.store.database import Store, StoreError, get_meta
 from otel_overthink.store.writer import Writer
@@ -63,7 +62,6 @@ def run(
         if metrics:
             on_ping.append(push_now := _push_metrics(metrics, store_id, collector))
             report.also_when_ready(push_now)
-        collect_garbage_rarely()
         loop.run()
 
         deadline = time.monotonic() + STOP_SECONDS

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -76,7 +75,11 @@ def load_config(file: Path | None = None, *, preset: str | None = None) -> Confi
     """Without a file, the default one is read if it exists. `preset` overrides the file's."""
     path = file or default_config_file()
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if file or path.exists() else {}
+        values = {}
+        if file or path.exists():
+            import tomllib  # slow to load, and most people have no file
+
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return _config(_checked(values, _KEYS), path.parent, preset)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None

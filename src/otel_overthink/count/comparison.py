@@ -70,7 +70,7 @@ def tally_periods(events: Iterable[Event], period_of: Callable[[float], str]) ->
         if type(event) is RepliesEnded:
             for _, reply in event.replies:
                 tallies[event.turn.session, reply.model, reply.effort, period_of(reply.end)].add(
-                    reply, event.turn.number
+                    [reply], event.turn.number
                 )
     return tallies
 
@@ -92,11 +92,12 @@ def group_parts(
 ) -> list[Group]:
     """The heaviest thinker first, or in order of time. Unless `dated`, a model's dated releases are one model."""
     by = group_keys(by)
-    members: defaultdict[tuple[str, ...], dict[Session, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    members: defaultdict[tuple[str, ...], dict[Session, Tally]] = defaultdict(dict)
     sizes: defaultdict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
     for session, model, effort, tally, day in parts:
         key = key_values(by, session, model if dated else undated(model), effort, day)
-        members[key][session].include(tally.priced(model, prices))
+        own, priced = members[key], tally.priced(model, prices)
+        own[session] = Tally.total([own[session], priced] if session in own else [priced])
         sizes[key].update(tally.sizes)
     groups = []
     for key in sorted(members):

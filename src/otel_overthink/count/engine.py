@@ -68,7 +68,7 @@ class Saved:
 class Engine:
     """Counts at one moment, `now`. Add records, call `close` for the events, and save what the attributes hold.
 
-    Without `detail` it leaves out turns, phases and trouble, which is quicker.
+    Without `detail` it keeps only the sessions' figures and gives no events, which is quicker.
     """
 
     def __init__(
@@ -102,7 +102,8 @@ class Engine:
         if history_before is not None:
             live_from, live_until = max(live_from, history_before), self.now + CLOCK_SKEW_SECONDS
         seen, keys, detail = self.saved.seen(records), self.keys, self.detail
-        session = was_live = None
+        session, was_live, state = None, None, SessionState(NO_SESSION)
+        run: list[Reply] = []  # of one model, effort and request: they are quicker to count together
         for record in records:
             key = record.key
             if type(record) is Skipped:
@@ -111,6 +112,7 @@ class Engine:
                     self.skipped[record.agent, record.reason] += 1
                 continue
             if record.session is not session and record.session != session:
+                self.count(state, run)
                 session, was_live = record.session, None
                 state = self.session(session)
                 owner, fallback = state.key, session.fallback
@@ -118,29 +120,35 @@ class Engine:
             live = live_from <= end <= live_until
             if key in keys or key in seen:
                 if type(record) is Reply and (reply_id := keys.get(key) or seen.get(key)):
+                    self.count(state, run)
                     self._revise(state, reply_id, record, live)
                     was_live = None
                 continue
             if (fallback or not state.has_main_log or start <= state.fallback_until) and not state.admits(record):
                 continue
             if live is not was_live or start < state.start:
+                self.count(state, run)
                 self.touch(state, start, end, was_live := live)
             elif end > state.end:
                 state.end = end
             if type(record) is Turn:
+                self.count(state, run)
                 keys[key] = None
                 state.user_turns += 1
                 if detail:
                     self._begin_turn(state, key, start)
-            elif detail:
-                self.count(state, record, request=state.user_turns)
+                continue
+            if run and (record.model != run[0].model or record.effort != run[0].effort):
+                self.count(state, run)
+            run.append(record)
+            if detail:
                 turn = self.turn(state.turn) or self._begin_turn(state, key_of(f"{key}"), start)
                 keys[key] = self.keep(record, state.turn, turn, live)
+            elif whole:
+                keys[key] = None
             else:
-                (state.models.get(record.model) or state.model_named(record.model)[1]).add(record, state.user_turns)
-                keys[key] = None if whole else key
-                if not whole:
-                    self.replies[key] = (owner, 0, record)
+                keys[key], self.replies[key] = key, (owner, 0, record)
+        self.count(state, run)
 
     def streaming(self, session: Session, model_name: str, chars: int, since: float) -> ModelState:
         """A block is being written now. `since` is 0 once it has ended."""
@@ -208,19 +216,19 @@ class Engine:
                     model.silence()
         state.start, state.end = min(state.start or start, start), max(state.end, end)
 
-    def count(self, state: SessionState, reply: Reply, before: Reply | None = None, *, request: int = 0) -> None:
-        if not (model := state.models.get(name := reply.model)):
-            name, model = state.model_named(name)
-        if before:
-            model.revise(before, reply)
-        else:
-            same = name == state.model and reply.effort == model.effort
-            state.since_switch = state.since_switch + 1 if same else 1
-            model.add(reply, request)
-            state.model = name
-        model.open_since, model.open_chars = reply.open_since, 0
-        if self.detail and (kinds := model.trouble.watch(reply, before)):
-            self._trouble[state.key, name] += kinds
+    def count(self, state: SessionState, replies: list[Reply], *, request: int | None = None) -> None:
+        """Takes new replies of one model, effort and request, and empties the list."""
+        if not replies:
+            return
+        name, model = state.model_named(replies[0].model)
+        same = name == state.model and replies[0].effort == model.effort
+        state.model, state.since_switch = name, len(replies) + (state.since_switch if same else 0)
+        model.add(replies, state.user_turns if request is None else request)
+        model.open_since, model.open_chars = replies[-1].open_since, 0
+        for reply in replies if self.detail else ():
+            if kinds := model.trouble.watch(reply):
+                self._trouble[state.key, name] += kinds
+        replies.clear()
 
     def turn(self, key: int) -> TurnState | None:
         """A turn that is about to change. None if it is unknown or was pruned."""
@@ -273,7 +281,10 @@ class Engine:
         if turn := self.turn(key):
             turn.end = max(turn.end, after.end)
         self.touch(state, after.start, after.end, live)
-        self.count(state, after, before)
+        name, model = state.model_named(after.model)
+        model.revise(before, after)
+        model.open_since, model.open_chars = after.open_since, 0
+        self._trouble[owner, name] += model.trouble.watch(after, before) if self.detail else []
         self.replies[reply_id] = (owner, key, after)
 
     def _by_turn(self, oldest: int) -> defaultdict[int, list[tuple[int, Reply]]]:
@@ -299,7 +310,7 @@ class Engine:
         state, rules = self.sessions[key], self.options.rules
         if key in self.changed:
             state.last_at = min(max(state.last_at, state.end), self.now)
-        for name, model in state.models.items():
+        for name, model in state.models.items() if self.detail else ():
             (level, urgency), kinds = model.judged(rules), self._trouble.pop((key, name), [])
             if (level, urgency) == (model.level, model.urgency) and not kinds:
                 continue

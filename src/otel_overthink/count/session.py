@@ -1,6 +1,8 @@
 """What is known of a session, and of each model in it. The store saves these by field name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from operator import attrgetter, sub
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -25,6 +27,7 @@ MAX_NAMES = 32  # of the models in a session, and of a model's efforts
 # After this long with no report, the agent that was streaming a block is taken to have died.
 STREAM_SILENCE_SECONDS = 60
 REPLIES_TO_CONFIRM = 3  # that a switch has worked
+_KEY = attrgetter("key")
 
 
 class ModelState(Struct, omit_defaults=True):
@@ -48,29 +51,50 @@ class ModelState(Struct, omit_defaults=True):
     silenced_trouble: list[str] = []
     last_ping: Ping | None = None
 
-    def add(self, reply: Reply, request: int = 0) -> None:
-        self.effort, window = reply.effort, self.window
-        tally = self.efforts.get(reply.effort) or self._tally_for(reply.effort)
-        tokens = tally.add(reply, request)
-        if reply.totals_replies:
-            each, rest = divmod(tokens, reply.totals_replies)
-            for back in range(min(reply.totals_replies, len(window))):
-                window[-1 - back] += each + (back < rest)
+    def add(self, replies: Sequence[Reply], request: int = 0) -> None:
+        """Takes replies of one request at one effort."""
+        self.effort, window = replies[0].effort, self.window
+        tally = self.efforts.get(self.effort) or self._tally_for(self.effort)
+        before = tally.replies
+        tokens = tally.add(replies, request)
+        if tally.replies - before == len(replies):
+            window += tokens
         else:
-            window.append(tokens)
-            self.window_keys.append(reply.key)
-            if len(window) > WINDOW_REPLIES:
-                del window[0], self.window_keys[0]
-        if tokens:
-            if (total := sum(window)) > self.max_window_tokens:
-                self.max_window_tokens = total
-            if len(self.efforts) > 1 or tally.chars >= tally.replies * HEAVY_CHARS_PER_REPLY:
-                self.note_heavy()
+            for reply, own in zip(replies, tokens, strict=True):
+                self._spread(own, reply.totals_replies)
+            replies = [reply for reply in replies if not reply.totals_replies]
+        self.window_keys = (self.window_keys + list(map(_KEY, replies)))[-WINDOW_REPLIES:]
+        if any(tokens):
+            self._note_window()
+            self.note_heavy(replies)
+        del window[:-WINDOW_REPLIES]
 
-    def note_heavy(self) -> None:
+    def _spread(self, tokens: int, replies: int) -> None:
+        """A turn's total is spread over its replies."""
+        if not replies:
+            self.window.append(tokens)
+            return
+        each, rest = divmod(tokens, replies)
+        self._note_window()
+        del self.window[:-WINDOW_REPLIES]
+        for back in range(min(replies, len(self.window))):
+            self.window[-1 - back] += each + (back < rest)
+
+    def _note_window(self) -> None:
+        if sum(self.window) > self.max_window_tokens:
+            sums = [0, *accumulate(self.window)]
+            worst = max(map(sub, sums[WINDOW_REPLIES:], sums), default=sums[-1])
+            self.max_window_tokens = max(self.max_window_tokens, worst)
+
+    def note_heavy(self, latest: Sequence[Reply] = ()) -> None:
+        """Notes the last moment at which the average was heavy, looking back over the latest replies."""
         blocks = chars = replies = 0
         for tally in self.efforts.values():
             blocks, chars, replies = blocks + tally.blocks, chars + tally.chars, replies + tally.replies
+        back = list(latest[1:] if chars >= (replies - len(latest)) * HEAVY_CHARS_PER_REPLY else ())
+        while back and chars < replies * HEAVY_CHARS_PER_REPLY:
+            sizes = [block.chars for block in back.pop().blocks if block.chars]
+            blocks, chars, replies = blocks - len(sizes), chars - sum(sizes), replies - 1
         if chars >= replies * HEAVY_CHARS_PER_REPLY:
             self.heavy_blocks, self.heavy_chars = blocks, chars
 
@@ -79,7 +103,7 @@ class ModelState(Struct, omit_defaults=True):
         self.note_heavy()
         if after.key in self.window_keys:
             self.window[self.window_keys.index(after.key)] += after.tokens - before.tokens
-            self.max_window_tokens = max(self.max_window_tokens, sum(self.window))
+            self._note_window()
 
     def _tally_for(self, effort: str) -> Tally:
         return self.efforts.setdefault(_bounded(effort, self.efforts), Tally())
@@ -153,7 +177,7 @@ class SessionState(Struct, omit_defaults=True):
 
     def model_named(self, name: str) -> tuple[str, ModelState]:
         name = _bounded(name, self.models)
-        return name, self.models.setdefault(name, ModelState())
+        return name, self.models.get(name) or self.models.setdefault(name, ModelState())
 
     @property
     def key(self) -> int:

@@ -65,7 +65,7 @@ def _count(engine: Engine, index: SpanIndex, span: Received, reply: Reply) -> No
     state = engine.session(Session(SPAN_AGENT, conversation, folder=span.service))
     live = reply.end >= engine.now - engine.options.active_seconds
     engine.touch(state, reply.start, reply.end, live)
-    engine.count(state, reply, request=key_of(span.trace))
+    engine.count(state, [reply], request=key_of(span.trace))
     if not span.parent:
         # Each call is a trace of its own, so only the conversation joins them. The day lets old ones be pruned.
         anchor = _Anchor(key_of(f"{span.role}/{reply.end // DAY}"), span.role or UNKNOWN)

@@ -1,7 +1,8 @@
 """The sums over a set of replies: those of one effort, one model, one request or one session."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ HEAVY_TOKENS = 1_250  # a reply with more is heavy: that is a block of 5,000 cha
 SUMS: tuple[str, ...] = ("replies", "blocks", "chars", "hidden_blocks", "tokens", "tool_calls", "seconds", "requests")
 SUMS += ("estimated_tokens", "unmeasured_replies", "heavy_replies", "cost", "priced_tokens")
 PEAKS = ("max_block", "max_reply_tokens")
+_SUMS, _TOOLS = attrgetter(*SUMS), attrgetter("tools")
 
 
 class Tally(Struct, omit_defaults=True, gc=False):
@@ -41,67 +43,70 @@ class Tally(Struct, omit_defaults=True, gc=False):
     sizes: list[int] = []  # of the readable blocks
 
     @classmethod
-    def of(cls, replies: Iterable[Reply]) -> "Tally":
+    def of(cls, replies: Sequence[Reply]) -> "Tally":
         tally = cls()
-        for reply in replies:
-            tally.add(reply)
+        tally.add(replies)
         return tally
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
         """Without the sizes, which would be costly to copy."""
-        total = cls()
-        for tally in tallies:
+        others = iter(tallies)
+        total = replace(next(others, None) or cls(), sizes=[])
+        for tally in others:
             total.include(tally)
         return total
 
     def include(self, other: "Tally", sign: int = 1) -> None:
-        for name in SUMS:
-            if value := getattr(other, name):
-                setattr(self, name, getattr(self, name) + sign * value)
+        for name, own, more in zip(SUMS, _SUMS(self), _SUMS(other), strict=True):
+            if more:
+                setattr(self, name, own + sign * more)
         if other.max_reply_tokens >= self.max_reply_tokens:
-            self.peak_seconds = other.peak_seconds
-        for name in PEAKS:
-            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+            self.max_reply_tokens, self.peak_seconds = other.max_reply_tokens, other.peak_seconds
+        self.max_block = max(self.max_block, other.max_block)
 
-    def add(self, reply: Reply, request: int = 0) -> int:
-        """Counts a new reply, and returns its tokens. `request` is any number that tells one request from the next."""
+    def add(self, replies: Sequence[Reply], request: int = 0) -> list[int]:
+        """Counts new replies of one request, and returns the tokens of each. `request` tells one from the next."""
         if request != self.last_request:
             self.last_request = request
             self.requests += 1
-        self.tool_calls += len(reply.tools)
-        if not reply.totals_replies:
-            self.replies += 1
-        if not (reply.blocks or reply.reported_tokens or reply.opaque):
-            return 0
-        # This runs for every reply of a history, so the usual one is done in a single pass.
-        chars, largest, readable = 0, self.max_block, 0
+        self.replies += len(replies)
+        self.tool_calls += sum(map(len, map(_TOOLS, replies)))
+        return [self._think(one) if one.blocks or one.reported_tokens or one.opaque else 0 for one in replies]
+
+    def _think(self, reply: Reply) -> int:
+        # This runs for half of the replies of a history, so the usual one is done in a single pass.
+        chars, peak, plain = 0, False, bool(reply.blocks)
         for block in reply.blocks:
             if size := block.chars:
                 chars += size
-                readable += 1
+                self.blocks += 1
                 self.sizes.append(size)
                 if size > self.max_block:
-                    self.max_block = size
+                    self.max_block, peak = size, True
+            else:
+                plain = False
         tokens = reply.reported_tokens
         if chars > tokens * CHARS_PER_TOKEN:
             tokens = -(-chars // CHARS_PER_TOKEN)
-        if not 0 < readable == len(reply.blocks):
+        if not plain:
             self.hidden_blocks += reply.hidden_blocks
             self.unmeasured_replies += reply.unmeasured
             if (estimate := reply.tokens) > tokens:
                 self.estimated_tokens += (tokens := estimate)
-        self.blocks += readable
         self.chars += chars
         self.tokens += tokens
         self.seconds += (seconds := reply.seconds(tokens))
         if reply.price:
             self.cost += tokens * reply.price
             self.priced_tokens += tokens
-        if not reply.totals_replies:
-            self.heavy_replies += tokens > HEAVY_TOKENS
-            if tokens > self.max_reply_tokens or self.max_block > largest:
-                self.max_reply_tokens, self.peak_seconds = max(tokens, self.max_reply_tokens), seconds
+        if reply.totals_replies:
+            self.replies -= 1  # it is no call
+            return tokens
+        if tokens > HEAVY_TOKENS:
+            self.heavy_replies += 1
+        if peak or tokens > self.max_reply_tokens:
+            self.max_reply_tokens, self.peak_seconds = max(tokens, self.max_reply_tokens), seconds
         return tokens
 
     def revise(self, before: Reply, after: Reply) -> None:

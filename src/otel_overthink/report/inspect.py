@@ -55,7 +55,7 @@ def session_details(state: SessionState, requests: Sequence[Request], options: O
                     place = {"block": len(blocks) + 1, "request": turn.number, "model": reply.model}
                     blocks.append((place | {"chars": block.chars}, block))
             engine.touch(replay := engine.session(state.session), reply.start, reply.end, live=False)
-            engine.count(replay, reply)
+            engine.count(replay, [reply])
             where = {"model": replay.model, "request": turn.number, "block": len(blocks) or None, "at": reply.end}
             for event in engine.judge():
                 if type(event) is LevelRaised:

@@ -14,9 +14,9 @@ from otel_overthink.count.engine import Options
 from otel_overthink.count.session import SessionState
 from otel_overthink.errors import UserError
 from otel_overthink.names import label, undated
-from otel_overthink.sources.history import Fold, Result, count_logs, find_logs
+from otel_overthink.sources.history import Fold, Result, count_logs, find_logs, logs_since
 from otel_overthink.sources.roots import roots_for
-from otel_overthink.sources.workers import WORTH_WORKERS_BYTES, collect_garbage_rarely
+from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 
 log = logging.getLogger(__name__)
 MAX_WARNINGS = 10
@@ -36,10 +36,10 @@ def describe_skipped(results: Iterable[Result]) -> str:
     return f"{where}: skipped {what} record{'s' * (skipped.total() > 1)}"
 
 
-def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None) -> list[Result]:
-    """Progress and warnings go to stderr."""
-    collect_garbage_rarely()
+def read_history(paths: Sequence[Path], config: Config, fold: Fold | None = None, *, since: float = 0) -> list[Result]:
+    """Progress and warnings go to stderr. Sessions that ended before `since` may be left out."""
     logs, problems = find_logs(roots_for(paths, config), must_exist=bool(paths))
+    logs = logs_since(logs, since) if since else logs
     total, done = max(sum(found.size for found in logs), 1), 0
     shows_progress = total > WORTH_WORKERS_BYTES and sys.stderr.isatty()
 

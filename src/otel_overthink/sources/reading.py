@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from otel_overthink.agents.fields import decode_leniently
 from otel_overthink.agents.reader import DocumentReader, Json, LineReader, Reader, TableReader
 from otel_overthink.agents.registry import AGENT_OF_READER, READERS
 from otel_overthink.names import aliased_model, label
-from otel_overthink.records import Record, Reply, Skipped, SkipReason, key_of
+from otel_overthink.records import Record, Reply, Skipped, SkipReason, Turn, key_of
 from otel_overthink.tail.appended import TOO_LONG, Position, continues, new_chunks
 from otel_overthink.tail.database import open_database, rows_elsewhere
 from otel_overthink.tail.files import Stamp, UnreadableError, open_regular, stamp_of
@@ -52,7 +52,7 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     position: Position = msgspec.field(default_factory=Position)
     state: bytes = b""
     unfinished: bool = False
-    strange_records: int = 0  # since the last reply
+    strange_records: int = 0  # since the last that gave something
     unanswered: int = 0  # prompts since the last reply
     blank: bool = False  # none of it has been understood
     other_rows: int = 0  # in the suspect tables of a database
@@ -101,10 +101,7 @@ class Reading:
         records: list[Record] = [replace(held, partial=False)] if held else []
         try:
             for page in self._pages():
-                if whole:
-                    records += page
-                else:
-                    _merge_parts(records, page)
+                self._complete(page, records, merge=not whole)
                 if len(records) > PAGE_RECORDS:
                     yield records[:-1]
                     records = records[-1:]
@@ -154,39 +151,13 @@ class Reading:
                 self._chunk, self._found_at = chunk, 0
                 found: list[Record] = [] if chunk != TOO_LONG else self._skipped(chunk, "too_long")
                 lines: Iterable[bytes] = io.BytesIO(chunk)
-                # After NULs, a second record can follow on the same line.
-                skip = kind.skipped_lines.match if self._quick and kind.skipped_lines and chunk.find(0) < 0 else None
-                skipped = b""
+                if self._quick and chunk.find(0) < 0:  # after NULs, a second record can follow on the same line
+                    lines = reader.skim(lines)
                 if self._strange > MAX_STRANGE_RECORDS:
                     lines = filter(_HAS_A_FIELD.search, lines)
-                for line in lines:
-                    if skip and skip(line):
-                        skipped = line
-                        continue
-                    if skipped:
-                        reader.skim(skipped)
-                        skipped = b""
-                    try:
-                        record = decoder.decode(line)
-                    except SHAPE_ERRORS:
-                        found += self._repair(line, decoder)
-                    else:
-                        found += self._read(record, line)
-                if skipped:
-                    reader.skim(skipped)
-                yield found
+                yield self._read(lines, decoder.decode, found)
             self.bytes_read = position.offset - began
             self._unfinished = self.bytes_read >= self._max_bytes and position.offset < self._stamp.size
-
-    def _repair(self, line: bytes, decoder: msgspec.json.Decoder[Any]) -> list[Record]:
-        records, damaged = records_in(line)
-        found = self._skipped(line, "damaged") if damaged else []
-        for record in records:
-            try:
-                found += self._read(record if decoder.type is dict else decode_leniently(record, decoder), line)
-            except SHAPE_ERRORS:
-                found += self._skipped(line, "unexpected")
-        return found
 
     def _skipped(self, what: bytes | Json, reason: SkipReason) -> list[Record]:
         """Its key is its place in the log, so that it too counts once."""
@@ -211,8 +182,7 @@ class Reading:
             records = list(reader.records(document)) if document else []
         except SHAPE_ERRORS:
             raise UnreadableError(f"not the {kind.name} document that was expected") from None
-        for record in records:
-            yield self._read(record, record)
+        yield self._read(records, lambda record: record, [])
 
     def _table(self, kind: type[TableReader]) -> Iterator[Sequence[Record]]:
         open_regular(self._path).close()
@@ -225,8 +195,7 @@ class Reading:
             self._unanswered = 0  # the newest rows are read again at each pass
             while True:
                 rows, self._unfinished = self._reader.fetch(db)
-                for row in rows:
-                    yield self._read(row, row)
+                yield self._read(rows, lambda row: row, [])
                 if not self._unfinished or self._max_bytes < sys.maxsize:
                     break
             if self._reader != reader_before and not self._blank:
@@ -235,39 +204,70 @@ class Reading:
             elif self._other_rows > before:
                 self._bypassed = True
 
-    def _read(self, record: Any, source: bytes | Json) -> Sequence[Record]:
-        reader = self._reader
-        try:
-            found = tuple(reader.read(record))
-            if not found and isinstance(reader, LineReader):
-                self._strange += not (expected := reader.expects(record))
-                self._blank = self._blank and not expected
-        except SHAPE_ERRORS:
-            return self._skipped(source, "unexpected")
-        for item in found:
-            if type(item) is Reply:
-                self._strange = self._unanswered = 0
-                item.model = self._models.get(item.model) or self._name(item.model)
-                if not 0 < item.start <= item.end:
-                    item.start = item.end = item.end or max(self._stamp.modified, 1)
-            else:
-                self._unanswered += 1
-                item.start = item.start or max(self._stamp.modified, 1)
-            self._blank = False
+    def _read(self, sources: Iterable[Any], decode: Callable[[Any], Any], found: list[Record]) -> list[Record]:
+        """Adds what each line or row gives to `found`."""
+        reader, read = self._reader, self._reader.read
+        for source in sources:
+            try:
+                record = decode(source)
+            except SHAPE_ERRORS:
+                self._repair(source, found)
+                continue
+            try:
+                if items := tuple(read(record)):
+                    found += items
+                    self._strange = 0
+                elif isinstance(reader, LineReader):
+                    self._strange += not (expected := reader.expects(record))
+                    self._blank = self._blank and not expected
+            except SHAPE_ERRORS:
+                found += self._skipped(source, "unexpected")
         return found
+
+    def _repair(self, line: bytes, found: list[Record]) -> None:
+        assert isinstance(self._reader, LineReader)
+        (records, damaged), decoder = records_in(line), _decoder_for(self._reader.schema)
+        found += self._skipped(line, "damaged") if damaged else []
+        for record in records:
+            try:
+                decoded = record if decoder.type is dict else decode_leniently(record, decoder)
+            except SHAPE_ERRORS:
+                found += self._skipped(line, "unexpected")
+            else:
+                self._read([line], {line: decoded}.get, found)
+
+    def _complete(self, page: Sequence[Record], records: list[Record], *, merge: bool) -> None:
+        """Adds a page's records with their times and model names. Judged alone, a reply's part could look cut off."""
+        last, models, undated = records[-1] if records else None, self._models, max(self._stamp.modified, 1)
+        unanswered = self._unanswered
+        for record in page:
+            if type(record) is Reply:
+                unanswered = 0
+                record.model = models.get(record.model) or self._name(record.model)
+                if not 0 < record.start <= record.end:
+                    record.start = record.end = record.end or undated
+                if merge and type(last) is Reply and last.key == record.key and last.session == record.session:
+                    records[-1] = last = last.merged(record)
+                    continue
+            elif type(record) is Turn:
+                unanswered += 1
+                record.start = record.start or undated
+            elif type(record) is not Skipped:
+                raise TypeError("a reader gives replies and turns")
+            records.append(last := record)
+        self._unanswered, self._blank = unanswered, self._blank and all(type(record) is Skipped for record in page)
 
     def _name(self, raw: str) -> str:
         return self._models.setdefault(raw, aliased_model(label(raw), self._aliases))
 
 
-def _merge_parts(records: list[Record], page: Sequence[Record]) -> None:
-    """Judged alone, a reply's first line could look cut off."""
-    last = records[-1] if records else None
-    for record in page:
-        if type(last) is Reply and last.key == record.key and type(record) is Reply and last.session == record.session:
-            records[-1] = last = last.merged(record)
-        else:
-            records.append(last := record)
+def first_time(path: str, reader: str) -> float:
+    """When a log's earliest record began, by a look at its head. 0 if that does not say."""
+    for size in (16 << 10, 1 << 20):
+        head = Reading(path, Checkpoint(reader), {}, max_bytes=size, quick=True)
+        if starts := [record.start for page in head for record in page if not isinstance(record, Skipped)]:
+            return min(starts)
+    return 0
 
 
 def explain(error: OSError | UnreadableError) -> str:

@@ -45,14 +45,10 @@ def stop_workers(pool: ProcessPoolExecutor) -> None:
     pool.shutdown(wait=True, cancel_futures=True)
 
 
-def collect_garbage_rarely() -> None:
-    gc.set_threshold(100_000)  # records hold no cycles
-
-
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
-    collect_garbage_rarely()
+    gc.set_threshold(100_000)  # records hold no cycles
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -60,7 +60,7 @@ def _session(db: Db, key: int, agent: str, old: dict[str, Any]) -> dict[str, Any
     efforts: defaultdict[str, defaultdict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     query = "SELECT body FROM turns JOIN replies ON turn = key WHERE session = ? ORDER BY id"
     for reply in (_decode_reply(body) for (body,) in db.execute(query, (key,))):
-        efforts[reply.model if reply.model in shares else "other"][reply.effort].add(reply)
+        efforts[reply.model if reply.model in shares else "other"][reply.effort].add([reply])
     models = {}
     for name, share in shares.items():
         known = Tally.total(efforts[name].values())
@@ -92,7 +92,7 @@ def _add_urgency(db: Db) -> None:
     for key, agent, blob in db.execute("SELECT key, agent, state FROM sessions").fetchall():
         state, recounted = decode(blob, type=SessionState), defaultdict[str, ModelState](ModelState)
         for turn, reply in ((turn, _decode_reply(body)) for turn, body in db.execute(query, (key,))):
-            recounted[reply.model if reply.model in state.models else "other"].add(reply, turn)
+            recounted[reply.model if reply.model in state.models else "other"].add([reply], turn)
         for name, model in state.models.items():
             for effort, tally in model.efforts.items():
                 known = recounted[name].efforts.get(effort, Tally())  # all but the pruned replies

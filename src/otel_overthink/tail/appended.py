@@ -76,6 +76,9 @@ def _chunks(file: BinaryIO, position: Position, is_whole: Callable[[bytes], bool
         if whole := data.rfind(b"\n") + 1:
             position.offset += whole
             yield data[:whole]
+            if file.seekable():  # reading the cut line again is quicker than reading on to its end
+                file.seek(position.offset)
+                continue
         if line := data[whole:]:
             line += file.readline(MAX_LINE_BYTES + 1 - len(line))
             position.in_long_line = len(line) > MAX_LINE_BYTES and not line.endswith(b"\n")
