@@ -262,6 +262,23 @@ groups:
       figure: 3 replies in a row failed at the provider ({{ $labels.cause }})
       advice: 'Retrying sends the same history: mend the cause, compact the session or switch model.'
       dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
+  - alert: OverthinkLongWait
+    expr: |
+      max_over_time(overthink_session_trouble{kind="long_wait"}[10m]) == 1
+      unless on (job, instance, agent, session, model) (
+        max_over_time(overthink_session_trouble{kind="long_wait"}[6h] offset 3m)
+        unless on (job, instance, agent, session, model) max_over_time(ALERTS{alertname="OverthinkLongWait",urgency="normal"}[3m])
+      )
+    labels:
+      severity: warning
+      urgency: normal
+    annotations:
+      summary: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}Long wait: {{ $labels.model }} in {{ $labels.agent }}, project {{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      model: '{{ $labels.model }}'
+      project: '{{ $info := printf "overthink_session_info{job=%q,instance=%q,agent=%q,session=%q}" $labels.job $labels.instance $labels.agent $labels.session | query }}{{ with $info }}{{ (first .).Labels.project }}{{ end }}'
+      figure: a long wait for the model ({{ $labels.cause }})
+      advice: The provider may be the cause; if it is not, the model is overthinking.
+      dashboard: http://localhost:3000/d/overthink-now?var-agent={{ urlquery $labels.agent }}&var-model={{ urlquery $labels.model }}
   - alert: OverthinkLooping
     expr: |
       max_over_time(overthink_session_trouble{kind="looping"}[10m]) == 1

@@ -2,3 +2,4 @@
 
 __version__ = "0.1.0"
 APP = "otel-overthink"
+SERVER_FILE = "contact.json"  # in the state folder; installed add-ons read it under this name

@@ -44,7 +44,9 @@ ESTIMATED = _metric("estimated_tokens_total", _MODEL, "Tokens of hidden thinking
 HEAVY = _metric("heavy_replies_total", _MODEL, "Replies with over 1,250 tokens of thinking.")
 COST = _metric("thinking_cost_total", _MODEL, "Dollars spent on thinking, where the agent logs its costs.")
 UNMEASURED = _metric("stored_unmeasured_replies", _MODEL, "Stored replies whose thinking could not be measured.")
-TROUBLE = _metric("trouble_total", f"{_MODEL} kind cause", "Sessions that were cut off, stuck or looping.")
+TROUBLE = _metric(
+    "trouble_total", f"{_MODEL} kind cause", "Sessions that were cut off, stuck, looping or in a long wait."
+)
 SESSIONS = _metric("stored_sessions", _MODEL, "Stored sessions in which the model wrote a readable block.")
 INCIDENTS = _metric(
     "stored_incidents",
@@ -86,11 +88,11 @@ SESSION_UNMEASURED = _metric(
     "session_unmeasured_replies", _SESSION, "Replies whose thinking could not be measured. Above 0, ok is no proof."
 )
 INFO = _metric("session_info", f"{_SESSION} project effort", "1 for the model now in use.")
-OPEN_BLOCK = _metric("session_open_block_seconds", _SESSION, "Age of a block that has begun and not ended.")
+OPEN_BLOCK = _metric("session_open_block_seconds", _SESSION, "Age of a request that has no answer yet.")
 SESSION_TROUBLE = _metric(
     "session_trouble",
     f"{_SESSION} kind cause",
-    "1 if the model was cut off, stuck or looping; 0 if that was earlier or the session is muted.",
+    "1 for trouble of that kind; 0 if it was earlier or the session is muted.",
 )
 
 _PHASE = "agent role phase model"

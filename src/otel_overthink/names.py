@@ -12,15 +12,12 @@ MAX_LABEL = 200
 _HYPHENATED_VERSION = re.compile(r"(?<![\d.])(?<!\d-)([1-9])-(\d{1,2})(?=$|[-:@\[])")
 _DATE = re.compile(r"[-@]20\d\d-?[01]\d-?[0-3]\d(?=$|-v\d|[:\[])")
 _HOME = r"^(?:[A-Za-z]:)?/(?:(?:Users|home)/[^/]+|root)"
-_WORKTREES = [
-    re.compile(layout)
-    for layout in (
-        r"/\.codex/worktrees/[^/]+/([^/]+)",
-        rf"(?:{_HOME}/(?:\.[^/]+/)?\.?worktrees|/conductor/workspaces)/([^/]+)",
-        r"/([^/.][^/]*?)(?:/\.[\w-]+)?(?:/\.?|\.|-|__?)worktrees/[^/]",
-        r"/([^/]+)/\.(?:worktree|trees)/[^/]",
-    )
-]
+_WORKTREES = (
+    r"/\.codex/worktrees/[^/]+/([^/]+)",
+    rf"(?:{_HOME}/(?:\.[^/]+/)?\.?worktrees|/conductor/workspaces)/([^/]+)",
+    r"/([^/.][^/]*?)(?:/\.[\w-]+)?(?:/\.?|\.|-|__?)worktrees/[^/]",
+    r"/([^/]+)/\.(?:worktree|trees)/[^/]",
+)
 _VENDOR = re.compile(r"^(?:[\w.@~-]+/)+(?=.)")
 
 
@@ -37,7 +34,7 @@ def label(value: object, *, limit: int = MAX_LABEL) -> str:
 def project_name(folder: str) -> str:
     """The last part of a path from any platform, or the repository where the path is laid out as a git worktree."""
     path = folder.replace("\\", "/").rstrip("/")
-    if match := next(filter(None, (layout.search(path) for layout in _WORKTREES)), None):
+    if match := next(filter(None, (re.search(layout, path) for layout in _WORKTREES)), None):
         return match[1]
     return path.rpartition("/")[2]
 

@@ -21,6 +21,6 @@ def test_it_names_the_worst_session_that_is_not_muted(home, processes):
 
 
 def test_status_and_scan_import_nothing_heavy():
-    script = "import sys, otel_overthink.cli.status, otel_overthink.cli.reports; print(*sys.modules)"
+    script = "import sys, otel_overthink.cli.setup, otel_overthink.cli.reports; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"aiohttp", "apprise", "opentelemetry", "prometheus_client", "rich"} & set(loaded)

@@ -26,14 +26,15 @@ def test_the_warning_comes_while_the_block_streams_and_the_block_counts_once(pro
     collector.wait_metric("session_open_block_seconds", None)
     assert collector.metrics()("chars_total") == collector.metrics()("session_max_block_chars") == 30_000
     assert collector.pings == ["WARN", "ALERT", "CRITICAL"]
-    asked = [json.loads(line) for line in pi.output.splitlines() if '"extension_ui_request"' in line]
+    asked = [json.loads(line) for line in pi.output.splitlines() if '"notifyType"' in line]
     assert [(one["method"], one["notifyType"]) for one in asked] == [*[("notify", "warning")] * 2, ("notify", "error")]
     assert "Switch model" in asked[-1]["message"]
+    assert '"statusText":"overthink: CRITICAL mock-thinker in shop' in pi.output
 
 
 def test_it_sends_numbers_and_no_text(processes):
     listener = processes.sink()
-    listener.answer = lambda body: (200, {}, b"{}")
+    listener.answer = lambda body: (200, {}, b'{"pings": []}')
     cli("install", "pi", "--listen", listener.address)
     processes.model(3_000, speed=3_000)
     assert processes.pi("-p", "hello").process.wait(120) == 0
@@ -46,8 +47,9 @@ def test_it_sends_numbers_and_no_text(processes):
         "chars",
         "open",
         "seconds",
+        "effort",
     }
-    assert 0 < reports[-1]["chars"] <= 3_000
+    assert 0 < max(report["chars"] for report in reports) <= 3_000
 
 
 def test_with_the_collector_down_pi_says_nothing(processes):

@@ -152,6 +152,13 @@ def _reply(session: Session, key: int, start: float, message: Json, parts: dict[
         elif kind == "text" and (ended or finished):
             add_answer(reply, part.get("text"))
             fields.add_visible(reply, part_key, part.get("text"))
+    if not (
+        finished
+        or reply.blocks
+        or reply.open_since
+        or any(part.get("type") in ("tool", "text") for part in parts.values())
+    ):
+        reply.open_since = start  # the request is on its way
     return reply
 
 

@@ -211,6 +211,7 @@ def _status(command: Parser) -> None:
     _listen(command)
     _state_dir(command)
     command.add_argument("--session", default="", metavar="ID", help="only the sessions whose id starts like this")
+    command.add_argument("--stdin", action="store_true", help="wait for Claude Code's status-line JSON (for Windows)")
     _json(command)
 
 
@@ -221,7 +222,8 @@ def _demo(command: Parser) -> None:
 
 
 def _uninstall(command: Parser) -> None:
-    command.add_argument("agent", choices=("pi",))
+    agents = ("pi", "claude-code", "opencode", "codex")
+    command.add_argument("agent", nargs="?", choices=agents, help="default: every one that is found")
 
 
 def _install(command: Parser) -> None:
@@ -239,7 +241,7 @@ def _service(command: Parser) -> None:
 _COMMANDS = {
     "run": ("collect:run", "follow the logs, serve metrics and the live page, and notify", _run),
     "demo": ("collect:demo", "see the page and the notifications on invented sessions", _demo),
-    "status": ("status:status", "print one line for tmux or a status line", _status),
+    "status": ("setup:status", "print one line for tmux or a status line", _status),
     "scan": ("reports:scan", "rank the models in your history by their thinking", _scan),
     "inspect": ("reports:inspect", "show one session, request by request", _inspect),
     "compare": ("reports:compare", "compare two models, two efforts, or before and after a date", _compare),
@@ -247,7 +249,7 @@ _COMMANDS = {
     "savings": ("reports:savings", "show what a thinking policy would have saved", _savings),
     "sources": ("reports:sources", "show where it looks for logs, and what it finds", _sources),
     "stack": ("setup:stack", "write Prometheus, Alertmanager, Grafana and Compose files", _stack),
-    "install": ("setup:install", "add the Pi extension, which warns while a block still streams", _install),
-    "uninstall": ("setup:uninstall", "remove the Pi extension", _uninstall),
+    "install": ("setup:install", "put an add-on into your agents, which warns while the model thinks", _install),
+    "uninstall": ("setup:uninstall", "remove the add-ons", _uninstall),
     "service": ("setup:service", "run at login, under systemd or launchd", _service),
 }

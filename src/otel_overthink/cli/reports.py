@@ -137,9 +137,15 @@ def savings(args: Namespace) -> None:
 
 
 def sources(args: Namespace) -> None:
+    from otel_overthink.install import ADD_ONS
+    from otel_overthink.install.addon import Server
     from otel_overthink.report.sources import describe_sources, print_sources
 
-    found = describe_sources(args.paths, load_config(args.config))
+    config = load_config(args.config)
+    found, server = describe_sources(args.paths, config), Server(default_state_dir(), config.listen.url)
+    states = {add_on.agent: add_on.state(server) for add_on in ADD_ONS}
+    for source in found:
+        source["add_on"] = states.get(source["agent"])
     if args.json:
         print_json({"sources": found})
     else:

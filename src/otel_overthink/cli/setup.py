@@ -1,14 +1,17 @@
-"""Commands that write files for other programs."""
+"""Commands that serve other programs."""
 
 import logging
+import shutil
 from argparse import Namespace
 
 from otel_overthink.config.file import load_config
-from otel_overthink.config.locations import default_state_dir
+from otel_overthink.config.locations import default_state_dir, read_server_info
 from otel_overthink.count.rules import Urgency
 from otel_overthink.errors import UserError
-from otel_overthink.install import pi
+from otel_overthink.install import ADD_ONS
 from otel_overthink.install import service as services
+from otel_overthink.install.addon import Server
+from otel_overthink.status import print_status, session_on_stdin
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +39,40 @@ def stack(args: Namespace) -> None:
         log.warning("Alertmanager has no receiver yet: pass --webhook URL, or add one to alertmanager.yml")
 
 
-def install(args: Namespace) -> None:
+def status(args: Namespace) -> None:
+    config = load_config(args.config)
+    asked, left = (args.listen or config.listen).url, read_server_info(args.state_dir or default_state_dir())
+    server = (left.url, left.token) if left and (not args.listen or left.url == asked) else (asked, config.token)
+    print_status(*server, args.session or session_on_stdin(wait=args.stdin), as_json=args.json)
+
+
+def install(args: Namespace) -> int:
     address = args.listen or load_config(args.config).listen
-    print(f"Wrote {pi.install(args.state_dir or default_state_dir(), address.url)}. Restart Pi, or type /reload in it.")
+    return _apply(args.agent, Server(args.state_dir or default_state_dir(), address.url))
 
 
-def uninstall(args: Namespace) -> None:
-    path = pi.uninstall()
-    print(f"Removed {path}." if path else "The Pi extension is not installed.")
+def uninstall(args: Namespace) -> int:
+    return _apply(args.agent, None)
+
+
+def _apply(agent: str | None, server: Server | None) -> int:
+    """One agent's trouble does not stop the others."""
+    failed = False
+    for add_on in (one for one in ADD_ONS if agent in (None, one.agent)):
+        if not (agent or add_on.folder().is_dir() or shutil.which(add_on.agent.removesuffix("-code"))):
+            print(f"{add_on.agent}: not found.")
+            continue
+        try:
+            changed = ", ".join(map(str, add_on.apply(server)))
+        except (UserError, OSError) as error:
+            failed = True
+            log.error("%s: %s", add_on.agent, error)
+            continue
+        if server:
+            print(f"{add_on.agent}: " + (f"Wrote {changed}. {add_on.next_step}" if changed else "already installed."))
+        else:
+            print(f"{add_on.agent}: " + (f"Removed the add-on ({changed})." if changed else "not installed."))
+    return 2 * failed
 
 
 def service(args: Namespace) -> None:

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 FIRST_PRUNE_SECONDS = 60
 PRUNE_EVERY_SECONDS = 3600
 RETRY_STORE_SECONDS = 2
+ASLEEP_SECONDS = 60  # steps come every second, so a longer gap is the machine's sleep
 SLICE_SECONDS = 0.05
 PAGE_TURNS = 200
 IDLE_SECONDS = 0.34
@@ -33,6 +34,8 @@ POLL_SECONDS = 1.0
 
 class Collector:
     def __init__(self, writer: Writer, roots: Sequence[Root], *, clock: Callable[[], float] = time.time) -> None:
+        self._asleep: list[tuple[float, float]] = []
+        self._stepped, writer = clock(), writer._replace(asleep=self._asleep)
         self.writer, self.store, self.config, self.clock = writer, writer.store, writer.config, clock
         self.health = Health()
         self.follower: Follower | None = None
@@ -52,6 +55,9 @@ class Collector:
 
     def step(self, *, tidy: bool = True) -> bool:
         """Returns whether more work is waiting. With `tidy`, it also does what has merely become due."""
+        if (now := self.clock()) - self._stepped > ASLEEP_SECONDS:
+            self._asleep[:] = [*self._asleep[-20:], (self._stepped, now)]
+        self._stepped = now
         if time.monotonic() < self._retry_at:
             return False
         try:

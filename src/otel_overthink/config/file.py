@@ -56,6 +56,7 @@ _KEYS = {
     "preset": _one_of(PRESETS),
     "paths": _TEXTS,
     "active_minutes": _NUMBER,
+    "long_wait_seconds": _NUMBER,
     "max_sessions": _WHOLE,
     "keep_days": _NUMBER,
     "listen": _TEXT,

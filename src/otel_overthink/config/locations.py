@@ -10,9 +10,8 @@ from typing import NamedTuple
 import msgspec
 import platformdirs
 
-from otel_overthink import APP
+from otel_overthink import APP, SERVER_FILE
 
-SERVER_FILE = "contact.json"  # installed extensions read it under this name
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):(?P<port>\d{1,5})")
 
 
@@ -47,7 +46,7 @@ class Address(NamedTuple):
 
 
 class ServerInfo(msgspec.Struct, frozen=True):
-    """How `status` and the Pi extension reach the running collector."""
+    """How `status` and the add-ons reach the running collector."""
 
     url: str
     token: str = ""

@@ -27,6 +27,7 @@ class Options(Struct, frozen=True):
 
     rules: Rules = field(default_factory=DEFAULT_RULES.copy)
     active_minutes: float = 30
+    long_wait_seconds: float = 120
     silent_projects: tuple[str, ...] = ()
     silent_models: tuple[str, ...] = ()
     planning_tools: frozenset[str] = frozenset(PLANNING_TOOLS)
@@ -68,7 +69,7 @@ class Saved:
 class Engine:
     """Counts at one moment, `now`. Add records, call `close` for the events, and save what the attributes hold.
 
-    Without `detail` it keeps only the sessions' figures and gives no events, which is quicker.
+    `asleep` holds the stretches in which the machine slept. Without `detail` it keeps only the sessions' figures and gives no events, which is quicker.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Engine:
         *,
         detail: bool = True,
         export_since: float | None = None,
+        asleep: Sequence[tuple[float, float]] = (),
     ) -> None:
         self.options, self.now, self.saved = options, now, saved or Saved()
         self.sessions: dict[int, SessionState] = {}
@@ -88,6 +90,7 @@ class Engine:
         self.keys: dict[int, int | None] = {}  # of new records, each with its reply's id
         self.skipped: Counter[tuple[str, str]] = Counter()
         self.detail, self._export_since = detail, export_since
+        self._asleep = asleep
         self._last_reply = self.saved.last_reply
         self.grown_turns: dict[int, bool] = {}  # and whether each is new
         self._trouble: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
@@ -150,14 +153,17 @@ class Engine:
                 keys[key], self.replies[key] = key, (owner, 0, record)
         self.count(state, run)
 
-    def streaming(self, session: Session, model_name: str, chars: int, since: float) -> ModelState:
-        """A block is being written now. `since` is 0 once it has ended."""
+    def streaming(self, session: Session, model_name: str, chars: int, since: float, effort: str = "") -> ModelState:
+        """A request has waited, or its model has thought, from `since` until now. That is 0 once the answer begins."""
         self.touch(state := self.session(session), self.now, self.now, live=True)
         name, model = state.model_named(model_name)
-        if since and name != state.model:
-            state.model, state.since_switch = name, 0
+        if since and (name, effort or model.effort) != (state.model, model.effort):
+            state.model, model.effort, state.since_switch = name, effort or model.effort, 0
         model.streamed_block = max(model.streamed_block, chars)
-        model.open_since, model.open_chars = since, chars if since else 0
+        model.open_since, model.open_chars, model.reported = since, chars if since else 0, True
+        if since and self.now - since >= self.options.long_wait_seconds and "long_wait" not in model.trouble.found:
+            model.trouble.found["long_wait"], model.waited = "thinking" if chars else "no_answer", self.now - since
+            self._trouble[state.key, name].append("long_wait")
         return model
 
     def mute(self, session: Session, muted: bool) -> None:
@@ -225,8 +231,9 @@ class Engine:
         state.model, state.since_switch = name, len(replies) + (state.since_switch if same else 0)
         model.add(replies, state.user_turns if request is None else request)
         model.open_since, model.open_chars = replies[-1].open_since, 0
+        model.reported = False
         for reply in replies if self.detail else ():
-            if kinds := model.trouble.watch(reply):
+            if kinds := model.trouble.watch(reply, waited=bool(reply.blocks) and self._waited(reply, model)):
                 self._trouble[state.key, name] += kinds
         replies.clear()
 
@@ -284,8 +291,21 @@ class Engine:
         name, model = state.model_named(after.model)
         model.revise(before, after)
         model.open_since, model.open_chars = after.open_since, 0
-        self._trouble[owner, name] += model.trouble.watch(after, before) if self.detail else []
+        self._trouble[owner, name] += (
+            model.trouble.watch(after, before, waited=self._waited(after, model)) if self.detail else []
+        )
         self.replies[reply_id] = (owner, key, after)
+
+    def _waited(self, reply: Reply, model: ModelState) -> bool:
+        """Only a block's own times tell a long wait. A reply's also hold tools and prompts."""
+        seconds = 0.0
+        for block in reply.blocks:
+            if block.start:
+                slept = sum(max(min(end, block.end) - max(start, block.start), 0) for start, end in self._asleep)
+                seconds += max(block.end - block.start - slept, 0)
+        if waited := seconds >= self.options.long_wait_seconds and reply.stop != "aborted":
+            model.waited = seconds
+        return waited
 
     def _by_turn(self, oldest: int) -> defaultdict[int, list[tuple[int, Reply]]]:
         found = defaultdict(list)
@@ -319,15 +339,17 @@ class Engine:
             currency = "$" if tally.cost == model.tally.cost else ""  # agents log dollars; a config has any currency
             streaming = (state.open_seconds(model, self.now) or 0) if model.open_chars else 0
             subject = Subject(state.session, name, model.effort, tally, currency, streaming)
+            pings = []
             if (level, urgency) != (model.level, model.urgency):
                 model.level, model.urgency = level, urgency
-                ping = step_up(subject, model.figures, level, urgency, rules, self.now)
+                pings.append(ping := step_up(subject, model.figures, level, urgency, rules, self.now))
                 reached = [rule.name for rule in rules_at(rules, model.figures, level)]
                 self._events.append(LevelRaised(ping, silent, level, reached))
             for kind in kinds:
-                ping = in_trouble(subject, kind, cause := model.trouble.found[kind], self.now)
+                ping = in_trouble(subject, kind, cause := model.trouble.found[kind], self.now, model.waited)
+                pings.append(ping)
                 self._events.append(TroubleFound(ping, silent, cause))
             if silent:
                 model.silence()
             else:
-                model.last_ping = ping
+                model.last_ping = max(pings, key=lambda ping: ping.urgency)

@@ -101,10 +101,13 @@ def step_up(subject: Subject, figures: Figures, level: Level, urgency: Urgency, 
     return Ping(level.name, subject.session, subject.model, figure, advice, at, urgency, summary, threshold)
 
 
-def in_trouble(subject: Subject, kind: str, cause: str, at: float) -> Ping:
+def in_trouble(subject: Subject, kind: str, cause: str, at: float, waited: float) -> Ping:
     (what, advice), agent = TROUBLES[kind], subject.session.agent
     advice = " ".join([advice, *_commands(agent, "off" if kind == "stuck" else subject.effort)])
-    what += f" ({cause.replace('_', ' ')})"
+    if kind == "long_wait":
+        what = f"{'it thought' if cause == 'thinking' else 'no answer'} for {duration(waited)}"
+    else:
+        what += f" ({cause.replace('_', ' ')})"
     summary = f"{subject.name}: {what}{subject.spent}."
     return Ping(kind, subject.session, subject.model, what, advice, at, Urgency.normal, summary)
 

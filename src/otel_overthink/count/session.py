@@ -25,7 +25,7 @@ from otel_overthink.records import Reply, Session, Turn, session_key
 
 MAX_NAMES = 32  # of the models in a session, and of a model's efforts
 # After this long with no report, the agent that was streaming a block is taken to have died.
-STREAM_SILENCE_SECONDS = 60
+STREAM_SILENCE_SECONDS = 30
 REPLIES_TO_CONFIRM = 3  # that a switch has worked
 _KEY = attrgetter("key")
 
@@ -43,6 +43,8 @@ class ModelState(Struct, omit_defaults=True):
     streamed_block: int = 0  # the largest block reported while it streamed, which may never reach the log
     open_since: float = 0
     open_chars: int = 0
+    reported: bool = False  # those two come from an add-on, which goes on reporting while the agent lives
+    waited: float = 0  # the seconds of its long wait
     trouble: TroubleWatch = field(default_factory=TroubleWatch)
     level: Level = Level.ok
     silenced: Level = Level.ok  # reached in old logs, while muted, or before the session was resumed
@@ -223,8 +225,8 @@ class SessionState(Struct, omit_defaults=True):
         return None
 
     def open_seconds(self, model: ModelState, now: float) -> float | None:
-        """The age of a block that has begun and not ended."""
-        abandoned = model.open_chars and now - self.last_at > STREAM_SILENCE_SECONDS
+        """The age of a request that has no answer yet."""
+        abandoned = (model.reported or model.open_chars) and now - self.last_at > STREAM_SILENCE_SECONDS
         return max(now - model.open_since, 0) if model.open_since and not abandoned else None
 
 

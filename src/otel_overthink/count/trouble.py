@@ -1,4 +1,4 @@
-"""The other ways that a session dies: cut off, stuck and looping."""
+"""The other ways that a session dies: cut off, stuck, looping, or in a long wait."""
 
 from msgspec import Struct
 
@@ -15,6 +15,10 @@ TROUBLES = {
         f"{STUCK_REPLIES} replies in a row failed at the provider",
         "Retrying sends the same history: mend the cause, compact the session or switch model.",
     ),
+    "long_wait": (
+        "a long wait for the model",
+        "The provider may be the cause; if it is not, the model is overthinking.",
+    ),
     "looping": ("the thinking repeats itself", "Stop the reply, then rephrase the request or switch model."),
 }
 
@@ -28,9 +32,9 @@ class TroubleWatch(Struct, omit_defaults=True):
     since_sketch: int = 0
     sketch: bytes = b""
 
-    def watch(self, reply: Reply, before: Reply | None = None) -> list[str]:
+    def watch(self, reply: Reply, before: Reply | None = None, *, waited: bool = False) -> list[str]:
         """Mark the reply with its trouble, and return the kinds that are new to the session."""
-        causes: dict[str, str] = {}
+        causes = {"long_wait": "thinking"} if waited else {}
         if before is None:
             self.since_sketch += 1
         if reply.stop == "error":

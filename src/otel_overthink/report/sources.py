@@ -75,5 +75,8 @@ def print_sources(sources: list[dict[str, Any]]) -> None:
         elif "unmeasured" in (source["measurement"] or ""):
             facts.append(("its size", f"{source['measurement']}: {how_to_measure(source['agent'])}"))
         facts += [("it logs", source["by_default"]), ("setting", source["setting"])]
+        if state := source["add_on"]:
+            cure = "" if state == "installed" else f"; run `otel-overthink install {source['agent']}`"
+            facts.append(("add-on", state + cure))
         facts += [("problem", problem) for problem in source["problems"]]
         terminal.print_facts(out, [(name, value) for name, value in facts if value])

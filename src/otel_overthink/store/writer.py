@@ -1,6 +1,6 @@
 """Runs an engine on the store, and saves all that it counted in one transaction."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -24,11 +24,12 @@ class Writer(NamedTuple):
     targets: Mapping[str, Urgency] = {}  # the least urgency that each is sent
     export_since: float | None = None  # None while spans are off
     on_ping: Callable[[], None] = lambda: None
+    asleep: Sequence[tuple[float, float]] = ()  # the collector adds to it
 
     @contextmanager
     def counting(self, now: float, *, bulk: bool = False) -> Iterator[tuple[Engine, Db]]:
         with self.store.write(bulk=bulk) as db:
-            engine = Engine(self.config, now, Stored(db), export_since=self.export_since)
+            engine = Engine(self.config, now, Stored(db), export_since=self.export_since, asleep=self.asleep)
             yield engine, db
             events = engine.close()
             if events or engine.changed or engine.skipped:

@@ -5,24 +5,19 @@ import time
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import PurePath
-from typing import Annotated
 
 import msgspec
 import orjson
 from aiohttp import web
 
-from otel_overthink.agents.fields import Count, session_of
-from otel_overthink.agents.registry import AGENTS
-from otel_overthink.count.rules import Urgency
 from otel_overthink.count.session import SessionState
 from otel_overthink.export import prometheus
 from otel_overthink.export.snapshot import take_snapshot
-from otel_overthink.names import aliased_model, label
 from otel_overthink.records import session_key
 from otel_overthink.store.database import Db
 from otel_overthink.store.sessions import Stored
 from otel_overthink.web import views
-from otel_overthink.web.request import CONTEXT, read_json, refuse_browsers
+from otel_overthink.web.request import CONTEXT, read_json
 
 routes = web.RouteTableDef()
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -100,39 +95,3 @@ async def _view(request: web.Request, view: Callable[[Db], views.Json]) -> web.R
             return orjson.dumps(view(db) | {"rules": views.rules_view(writer.config)})
 
     return web.Response(body=await asyncio.to_thread(render), content_type="application/json")
-
-
-class Progress(msgspec.Struct):
-    agent: str
-    session: Annotated[str, msgspec.Meta(min_length=1)]
-    model: str
-    chars: Count
-    open: bool = True
-    seconds: Annotated[float, msgspec.Meta(ge=0, le=86_400)] = 0
-    folder: str = ""
-
-
-@routes.post("/api/progress")
-async def progress(request: web.Request) -> web.Response:
-    """A block that is still streaming raises levels, but only the log adds to the counts."""
-    refuse_browsers(request)
-    writer = request.app[CONTEXT].writer
-    report = await read_json(request, Progress)
-    if report.agent not in (names := [agent.name for agent in AGENTS]):
-        raise web.HTTPBadRequest(text=f"agent must be one of {', '.join(names)}\n")
-
-    def apply() -> dict[str, object]:
-        now, model = time.time(), aliased_model(label(report.model), writer.config.aliases)
-        with writer.counting(now) as (engine, _):
-            session = session_of(report.agent, report.session, report.folder)
-            state = engine.streaming(session, model, report.chars, now - report.seconds if report.open else 0)
-        # The latest ping, whatever caused it, so that the agent can show the wide ones too.
-        ping, least = state.last_ping, writer.config.min_urgency or Urgency.normal
-        shown = (
-            ping
-            and ping.urgency >= least
-            and {"kind": ping.kind, "urgency": ping.urgency.name, "at": ping.at, "text": ping.text}
-        )
-        return {"level": state.level.name, "urgency": state.urgency.json, "ping": shown or None}
-
-    return web.json_response(await asyncio.to_thread(apply))

@@ -12,13 +12,14 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from otel_overthink import SERVER_FILE
 from otel_overthink.config.file import Config
-from otel_overthink.config.locations import SERVER_FILE, Address, ServerInfo, read_server_info, write_private
+from otel_overthink.config.locations import Address, ServerInfo, read_server_info, write_private
 from otel_overthink.errors import UserError
 from otel_overthink.export.snapshot import Health
 from otel_overthink.store.database import StoreError
 from otel_overthink.store.writer import Writer
-from otel_overthink.web import api, traces
+from otel_overthink.web import api, progress, traces
 from otel_overthink.web.request import CONTEXT, MAX_JSON_BYTES, Context, guard
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Server:
         ]
         app = web.Application(middlewares=middlewares, client_max_size=MAX_JSON_BYTES)
         app[CONTEXT] = Context(writer, health)
-        app.add_routes([*api.routes, *traces.routes])
+        app.add_routes([*api.routes, *progress.routes, *traces.routes])
         # aiohttp logs the bytes of a malformed request, which may be someone's text.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         runner = web.AppRunner(app, access_log=None)
@@ -63,9 +64,9 @@ class Server:
             token = (earlier and earlier.token) or secrets.token_urlsafe(24)
             log.info("beyond loopback, the page needs the token in %s", self._state_dir / SERVER_FILE)
         try:
-            write_private(self._state_dir / SERVER_FILE, msgspec.json.encode(ServerInfo(self.address.url, token)))
+            write_private(self._state_dir / msgspec.json.encode(ServerInfo(self.address.url, token)))
         except OSError as error:
-            log.warning("cannot write %s: %s", self._state_dir / SERVER_FILE, error.strerror)
+            log.warning("cannot write %s: %s", self._state_dir / error.strerror)
         return token
 
     def close(self) -> None:

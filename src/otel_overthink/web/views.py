@@ -31,8 +31,11 @@ def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
     active, omitted = active_models(db, config, now)
     active.sort(key=lambda one: one.urgency, reverse=True)  # then by level, as they came
     states = {id(one.state): one.state for one in active}
+    # A session whose first request has no reply yet has no model either.
+    recent = sessions_between(db, now - config.active_seconds, limit=config.max_sessions)
+    listed = [*states.values(), *(state for state in recent if not state.models)]
     return {
-        "sessions": [_session(state, config, now) for state in states.values()],
+        "sessions": [session_summary(state, config, now) for state in listed],
         "omitted": omitted,
         "ready": health.ready,
         "active_minutes": config.active_minutes,
@@ -43,7 +46,7 @@ def active_view(db: Db, config: Config, health: Health, now: float) -> Json:
     }
 
 
-def _session(state: SessionState, config: Config, now: float) -> Json:
+def session_summary(state: SessionState, config: Config, now: float) -> Json:
     session, (level, urgency, level_model) = state.session, state.verdict(config.rules)
     tally, improvement = state.priced(config.prices), state.improvement(config.rules)
     return {
@@ -103,7 +106,7 @@ def session_view(db: Db, state: SessionState, config: Config, now: float) -> Jso
         if (room := max(room - len(replies), 0)) == 0 or len(requests) == TIMELINE_REPLIES:
             break
     left_out = max(state.tally.replies - TIMELINE_REPLIES + room, 0)
-    return _session(state, config, now) | {"requests": requests[::-1], "replies_left_out": left_out}
+    return session_summary(state, config, now) | {"requests": requests[::-1], "replies_left_out": left_out}
 
 
 def _bars(reply: Reply) -> list[Json]:

@@ -41,7 +41,7 @@ function meter(rule, { value, level }, measurement) {
 function latest(share) {
   if (share.open_seconds !== null) {
     const size = share.open_chars ? `, ${count(share.open_chars, "char")} so far` : "";
-    return h("span.thinking", null, `Thinking for ${duration(share.open_seconds)}${size}`);
+    return h("span.thinking", null, `${share.open_chars ? "Thinking" : "Thinking, or waiting,"} for ${duration(share.open_seconds)}${size}`);
   }
   if (share.last_block) return h("span", null, `Latest block: ${count(share.last_block, "char")}`);
   return h("span", null, share.hidden_blocks || share.unmeasured_replies ? HIDDEN[share.measurement] : "No thinking yet");
