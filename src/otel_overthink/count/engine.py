@@ -69,7 +69,8 @@ class Saved:
 class Engine:
     """Counts at one moment, `now`. Add records, call `close` for the events, and save what the attributes hold.
 
-    `asleep` holds the stretches in which the machine slept. Without `detail` it keeps only the sessions' figures and gives no events, which is quicker.
+    `asleep` holds the stretches in which the machine slept. Without `detail` it keeps only the sessions' figures
+    and gives no events, which is quicker.
     """
 
     def __init__(
