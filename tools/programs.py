@@ -11,7 +11,15 @@ from pathlib import Path
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 FOLDERS = [TOOLS / "conda/bin", TOOLS / "debian/usr/bin", TOOLS / "npm/node_modules/.bin"]
 CONDA = ["nodejs 24.*", "docker-compose", "dbus"]
-NPM = {"@earendil-works/pi-coding-agent": "1.10.0", "@qwen-code/qwen-code": "0.24.4"}
+NPM = {
+    "@earendil-works/pi-coding-agent": "1.10.0",
+    "@qwen-code/qwen-code": "0.24.4",
+    "@anthropic-ai/claude-code": "2.1.358",
+    "@openai/codex": "0.177.3",
+    # Both OpenCodes name their program `opencode`, so the tests take it from the platform's package.
+    "opencode-linux-x64": "1.19.5",
+    "@opencode/cli-linux-x64": "2.2.5",
+}
 # These are unpacked, not installed, so that no service starts.
 # Debian 12 has promtool in the prometheus package, and later releases have it apart.
 DEBIAN = {"prometheus": "?or(?exact-name(prometheus),?exact-name(promtool))", "alertmanager": "prometheus-alertmanager"}
@@ -74,7 +82,7 @@ def fetch() -> None:
         )
         receipt.write_text(pins)
     unpacked = [name for name in DEBIAN if not find(name)]
-    installed = [] if find("chromium") else ["chromium"]
+    installed = [name for name in ("chromium", "tmux") if not find(name)]
     if (unpacked or installed) and not shutil.which("apt-get"):
         sys.exit(f"There is no apt here. Put these on PATH, then run this again: {', '.join(unpacked + installed)}")
     if unpacked:

@@ -1,0 +1,74 @@
+"""What an add-on reports, and what it is told."""
+
+import json
+import sys
+
+from tests.support.harness import cli
+from tests.support.logs import PiLog
+from tests.support.processes import wait_for
+
+
+def report(collector, **fields):
+    answer = collector.post("/api/progress", json={"agent": "pi", "session": "s1", "model": "m1", "chars": 0} | fields)
+    answer.raise_for_status()
+    return answer.json()
+
+
+def kinds(answer):
+    return [ping["kind"] for ping in answer["pings"]]
+
+
+def test_a_first_request_is_shown_with_its_age_and_a_long_wait_pings_once(processes):
+    collector = processes.collector()
+    assert kinds(report(collector, seconds=119)) == []
+    assert "no answer for " in cli("status").stdout
+    (ping,) = report(collector, seconds=121)["pings"]
+    assert ping["kind"] == "long_wait"
+    assert "provider" in ping["text"]
+    report(collector, open=False)
+    assert report(collector, seconds=500)["pings"] == [ping]
+    assert collector.metrics()("trouble_total", kind="long_wait", cause="no_answer") == 1
+
+
+def test_a_parent_is_told_of_its_sub_agent_and_a_hook_is_told_once(processes):
+    collector = processes.collector()
+    report(collector)
+    report(collector, session="child", parent="s1", model="m2", chars=13_000)
+    answer = report(collector, model="", take=True)
+    assert kinds(answer) == ["critical"]
+    assert "CRITICAL m2" in answer["line"]
+    assert kinds(report(collector, model="", take=True)) == []
+    assert report(collector, session="other")["line"] is None
+
+
+def test_an_add_on_is_told_of_what_only_the_log_shows(processes, home):
+    collector = processes.collector()
+    log = PiLog(home)
+    log.ask()
+    log.reply(13_000)
+    assert wait_for(lambda: kinds(report(collector, model=""))) == ["critical"]
+
+
+def test_a_hooks_request_ages_only_while_its_agent_lives(processes, tmp_path):
+    (config := tmp_path / "config.toml").write_text("long_wait_seconds = 4")
+    collector = processes.collector("--config", config)
+    killed, alive = (processes.start(sys.executable, "-c", "import time; time.sleep(99)") for _ in range(2))
+    report(collector, session="killed", model="gone", pid=killed.process.pid)
+    killed.stop()
+    report(collector, session="alive", pid=alive.process.pid)
+    collector.wait_metric("trouble_total", 1, kind="long_wait", model="m1")
+    assert not collector.metrics()("trouble_total", model="gone")
+    assert collector.metrics()("session_open_block_seconds", model="gone") is None
+
+
+def test_status_takes_the_session_from_claude_codes_status_line(processes):
+    collector = processes.collector()
+    report(collector, agent="claude-code", session="wild", chars=13_000)
+    report(collector, agent="claude-code", session="calm")
+    for flags in ([], ["--stdin"]):
+        lines = {
+            name: cli("status", *flags, input=json.dumps({"session_id": name})).stdout for name in ("wild", "calm")
+        }
+        assert "CRITICAL" in lines["wild"]
+        assert lines["calm"] == "overthink: ok, 1 active\n"
+    assert "CRITICAL" in cli("status", input="not JSON").stdout
