@@ -5,7 +5,7 @@ import pytest
 from otel_overthink.agents.fields import error_cause
 from otel_overthink.count.repetition import repeats_itself
 from tests.support.harness import cli_json
-from tests.support.logs import PiLog, install, prose, samples
+from tests.support.logs import ClaudeLog, PiLog, install, prose, samples
 from tests.support.otlp import drain
 from tests.support.processes import attributes
 
@@ -101,3 +101,32 @@ def test_each_sample_has_only_its_own_trouble(sample, home, collector):
 )
 def test_errors_are_classed_by_cause(message, cause):
     assert error_cause(message) == cause
+
+
+def stay_awake(collector, seconds):
+    for _ in range(seconds // 30):
+        collector.poll(after=30)
+
+
+def test_a_block_that_took_long_pings_once_though_it_is_empty(home, collector):
+    collector.poll()
+    log = ClaudeLog(home, clock=collector.clock).ask()
+    for _ in range(2):
+        stay_awake(collector, 150)
+        log.hidden(20, writes=[10]).result()
+    assert collector.poll()("trouble_total", kind="long_wait", cause="thinking") == 1
+    assert collector.kinds == ["long_wait"]
+    assert "it thought for 2m30s" in collector.pings[0].text
+
+
+def test_a_tool_a_person_and_sleep_are_no_long_wait(home, collector):
+    collector.poll()
+    log = ClaudeLog(home, clock=collector.clock).ask().hidden(20, writes=[10])
+    stay_awake(collector, 300)  # the tool runs, or waits for permission
+    log.result().hidden(20, text=10)
+    stay_awake(collector, 300)
+    log.ask()
+    collector.poll(after=3_600)  # no step for an hour
+    log.hidden(20, text=10)
+    assert collector.poll()("replies_total") == 3
+    assert collector.kinds == []

@@ -14,7 +14,7 @@ function empty({ ready, sources, active_minutes }) {
     h("ul", null,
       step("demo", "plays a calm, a deep and a wide session"),
       step("sources", "shows where it looks for logs"),
-      step("install pi", "warns while a block is still streaming")));
+      step("install", "warns inside your agents, while the model still thinks")));
 }
 
 export function now(data) {
