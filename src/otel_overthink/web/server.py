@@ -64,7 +64,7 @@ class Server:
             token = (earlier and earlier.token) or secrets.token_urlsafe(24)
             log.info("beyond loopback, the page needs the token in %s", self._state_dir / SERVER_FILE)
         try:
-            write_private(self._state_dir / msgspec.json.encode(ServerInfo(self.address.url, token)))
+            write_private(self._state_dir / SERVER_FILE, msgspec.json.encode(ServerInfo(self.address.url, token)))
         except OSError as error:
             log.warning("cannot write %s: %s", self._state_dir / error.strerror)
         return token
