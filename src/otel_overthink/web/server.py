@@ -66,7 +66,7 @@ class Server:
         try:
             write_private(self._state_dir / SERVER_FILE, msgspec.json.encode(ServerInfo(self.address.url, token)))
         except OSError as error:
-            log.warning("cannot write %s: %s", self._state_dir / error.strerror)
+            log.warning("cannot write %s: %s", self._state_dir / SERVER_FILE, error.strerror)
         return token
 
     def close(self) -> None:
