@@ -194,6 +194,9 @@ class Processes:
         self._stack.callback(running.stop)
         return running
 
+    def on_exit(self, callback):
+        self._stack.callback(callback)
+
     def finish(self, *command, **options):
         """Runs a program to its successful end, and returns its output."""
         running = self.start(*command, **options)

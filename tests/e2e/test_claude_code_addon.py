@@ -1,0 +1,132 @@
+"""The mod in the real Claude Code."""
+
+import json
+from threading import Event
+
+import pytest
+
+from tests.support.claude_and_codex import (
+    ClaudeCode,
+    gate,
+    impatient_collector,
+    install_for_broken_collector,
+    long_waits,
+    masked,
+    outlast_long_wait,
+)
+from tests.support.harness import cli
+from tests.support.mock_apis import MARKER, Step
+from tests.support.processes import free_port, wait_for
+
+FIELDS = {"agent", "session", "folder", "model", "effort", "chars", "open", "seconds"}
+
+
+def listen(processes):
+    listener = processes.sink()
+    ping = {"kind": "warn", "urgency": "normal", "at": 4e9, "text": "A warning."}
+    listener.answer = lambda body: (200, {}, json.dumps({"pings": [ping], "line": "A line"}).encode())
+    cli("install", "claude-code", "--listen", listener.address)
+    return listener
+
+
+def test_the_warning_is_on_screen_while_the_block_streams_and_the_block_counts_once(processes):
+    collector = processes.collector()
+    cli("install", "claude-code", "--listen", f"127.0.0.1:{free_port()}")  # the collector's own contact wins
+    screen = ClaudeCode(processes, Step(13_000, hold=(hold := Event()))).screen("hello")
+    screen.wait("critical: glm-5 (high) in shop")
+    screen.wait("/effort low.")
+    screen.wait("otel-overthink: CRITICAL glm-5 in shop - 13,000 chars in one block")
+    assert not collector.metrics()("blocks_total")
+
+    hold.set()
+    screen.wait("All finished.")
+    collector.wait_metric("blocks_total", 1)
+    collector.wait_metric("session_open_block_seconds", None)
+    assert collector.metrics()("chars_total") == collector.metrics()("session_max_block_chars") == 13_000
+    assert collector.pings.count("CRITICAL") == 1
+
+    assert "CRITICAL glm-5" in screen.text
+    screen.submit("/clear")
+    wait_for(lambda: "CRITICAL glm-5" not in screen.text, lambda: screen.text)
+
+
+def test_a_sub_agent_is_reported_under_the_id_of_its_log(processes):
+    collector = processes.collector()
+    cli("install", "claude-code")
+    task = {"description": "look", "prompt": "look around", "run_in_background": False}
+    screen = ClaudeCode(processes, Step(300, ("Agent", task)), Step(13_000, hold=(hold := Event()))).screen("hello")
+    screen.wait("critical: glm-5")
+    screen.wait("otel-overthink: CRITICAL glm-5")
+    hold.set()
+    collector.wait_metric("chars_total", 13_300)
+    (log,) = processes.home.glob(".claude/projects/*/*/subagents/agent-*.jsonl")
+    main, own = log.parents[1].name, log.stem.removeprefix("agent-")
+    sessions = collector.get("/api/sessions").json()["sessions"]
+    assert {one["id"]: one["parent_id"] for one in sessions} == {main: None, f"{own}@{main}": main}
+    assert collector.pings.count("CRITICAL") == 1
+
+
+def test_requests_and_stored_replies_are_the_same_and_no_text_leaves(processes):
+    call = ("Bash", {"command": "echo checked"})
+    claude = ClaudeCode(processes, Step(3_000, call), Step(500))
+    plain, requests = claude.run("hello"), masked(claude.api.requests)
+
+    listener, hold = listen(processes), Event()
+    warn = listener.answer
+
+    def answer(body):
+        if listener.requests and json.loads(body)["chars"] == 3_000:  # an earlier report has brought the warning
+            hold.set()
+        return warn(body)
+
+    listener.answer = answer
+    claude.api.requests.clear()
+    claude.api.steps += [Step(3_000, call, hold), Step(500)]
+    assert claude.run("hello") == plain
+    assert masked(claude.api.requests) == requests
+    assert len(requests) == 2
+    assert {key for report in listener.json() for key in report} == FIELDS
+    assert not any(MARKER.encode() in body for body in listener.bodies())
+
+
+@pytest.mark.parametrize("options", [{"model": "claude-opus-4-6"}, {"settings": {"showThinkingSummaries": True}}])
+def test_a_summary_has_an_age_and_no_size(processes, options):
+    listener = listen(processes)
+    claude = ClaudeCode(processes, Step(13_000, hold=Event()), **options)
+    claude.screen("hello")
+    wait_for(lambda: len(claude.api.sent) == 130)
+    streamed = len(listener.requests)
+    wait_for(lambda: len(listener.requests) > streamed + 1)
+    assert {(report["chars"], report["open"]) for report in listener.json()} == {(0, True)}
+    assert listener.json()[-1]["seconds"] > 0
+
+
+@pytest.mark.parametrize("fault", ["down", "hanging", "401"])
+def test_with_a_broken_collector_it_works_as_before(processes, fault):
+    arrived = install_for_broken_collector(processes, "claude-code", fault)
+    claude = ClaudeCode(processes, Step(13_000, hold=(hold := Event())), speed=30_000)
+    screen = claude.screen("hello")
+    wait_for(lambda: len(claude.api.sent) == 130 and (arrived or fault == "down"))
+    hold.set()
+    screen.wait("All finished.")
+    assert not [word for word in ("overthink", "error", "hook", "fail") if word in screen.text.lower()], screen.text
+
+
+def test_a_long_wait_is_a_silent_model_and_not_esc_or_a_tool(processes):
+    collector = impatient_collector(processes)
+    cli("install", "claude-code")
+    command, started, finish = gate(processes)
+    claude = ClaudeCode(processes, Step(hold=Event()), Step(tool=("Bash", {"command": command})), Step(hold=Event()))
+    screen = claude.screen("hello")
+    wait_for(lambda: claude.api.requests and collector.metrics()("session_open_block_seconds"))
+    screen.press("Escape")
+    collector.wait_metric("session_open_block_seconds", None)
+    screen.submit("go on")
+    wait_for(started.exists, lambda: screen.text)
+    outlast_long_wait(collector)
+    assert not long_waits(collector)
+
+    finish.touch()
+    screen.wait("long_wait: glm-5")
+    (ping,) = wait_for(lambda: long_waits(collector))
+    assert "no answer for" in ping

@@ -1,0 +1,136 @@
+"""Scripted servers for the Messages and Responses APIs. They record what they are asked."""
+
+import json
+import random
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+MARKER = "zebrafish"  # begins all thinking, to be looked for where thinking must not be
+CHUNK = 100
+_SENTENCE = "the parser drops an empty field so check whether totals differ cache key stale entry 再确认 🤔"
+
+
+class Step(NamedTuple):
+    """One reply: its thinking, and then a tool call or the answer."""
+
+    chars: int = 0
+    tool: tuple[str, dict] | None = None
+    hold: threading.Event | None = None  # the thinking does not end until this is set
+    answer: str = "All finished."
+
+
+def thinking(chars):
+    return " ".join([MARKER, *random.Random(chars).choices(_SENTENCE.split(), k=chars)])[:chars]
+
+
+class ScriptedApi:
+    """A side request, such as one for a title, uses up no step and is not recorded."""
+
+    def __init__(self, *steps, speed=200_000):
+        self.steps, self.speed = list(steps), speed
+        self.requests = []
+        self.sent = []  # the time and the block's size so far, for each chunk of thinking
+        self._closed = False
+        api = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                if not self.path.partition("?")[0].endswith(api.path):
+                    self.send_error(404)
+                    return
+                step, number = Step(answer='{"title": "A title"}'), 0
+                if not api.is_aside(request):
+                    api.requests.append(request)
+                    step, number = api.steps.pop(0) if api.steps else Step(), len(api.requests)
+                with suppress(OSError):
+                    self.send_response(200)
+                    self.send_header("Content-Type", "text/event-stream")
+                    self.end_headers()
+                    for kind, fields in api.events(request, step, number):
+                        self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n".encode())
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self._closed = True
+        self._server.shutdown()
+        self._server.server_close()
+
+    def chunks(self, step):
+        text = thinking(step.chars)
+        for start in range(0, step.chars, CHUNK):
+            self.sent.append((time.perf_counter(), min(start + CHUNK, step.chars)))
+            yield text[start : start + CHUNK]
+            time.sleep(CHUNK / self.speed)
+        while step.hold and not (self._closed or step.hold.wait(0.05)):
+            pass
+
+
+class MessagesApi(ScriptedApi):
+    path = "/v1/messages"
+
+    def is_aside(self, request):
+        return not request.get("tools") or "format" in request.get("output_config", {})
+
+    def events(self, request, step, number):
+        message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"]}
+        usage = {"input_tokens": 1000, "output_tokens": 1}
+        yield "message_start", {"message": message | {"content": [], "stop_reason": None, "usage": usage}}
+        index = 0
+        if step.chars or step.hold:
+            yield "content_block_start", {"index": 0, "content_block": {"type": "thinking", "thinking": ""}}
+            for chunk in self.chunks(step):
+                yield "content_block_delta", {"index": 0, "delta": {"type": "thinking_delta", "thinking": chunk}}
+            yield "content_block_delta", {"index": 0, "delta": {"type": "signature_delta", "signature": "c2ln"}}
+            yield "content_block_stop", {"index": 0}
+            index = 1
+        if step.tool:
+            block = {"type": "tool_use", "id": f"toolu_{number}", "name": step.tool[0], "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(step.tool[1])}
+        else:
+            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.answer}
+        yield "content_block_start", {"index": index, "content_block": block}
+        yield "content_block_delta", {"index": index, "delta": delta}
+        yield "content_block_stop", {"index": index}
+        stop = {"stop_reason": "tool_use" if step.tool else "end_turn"}
+        yield "message_delta", {"delta": stop, "usage": {"output_tokens": step.chars // 4 + 20}}
+        yield "message_stop", {}
+
+
+class ResponsesApi(ScriptedApi):
+    path = "/v1/responses"
+
+    def is_aside(self, request):
+        return not request.get("tools") or "format" in (request.get("text") or {})
+
+    def events(self, request, step, number):
+        response = {"id": f"resp_{number}", "model": request["model"]}
+        yield "response.created", {"response": response}
+        if step.chars or step.hold:
+            item = {"type": "reasoning", "id": f"rs_{number}", "summary": []}
+            yield "response.output_item.added", {"item": item}
+            for chunk in self.chunks(step):
+                yield "response.reasoning_text.delta", {"item_id": item["id"], "content_index": 0, "delta": chunk}
+            content = [{"type": "reasoning_text", "text": thinking(step.chars)}]
+            yield "response.output_item.done", {"item": item | {"content": content}}
+        if step.tool:
+            item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}"}
+            namespace, _, name = step.tool[0].rpartition(".")
+            item |= {"namespace": namespace or None, "name": name, "arguments": json.dumps(step.tool[1])}
+        else:
+            item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
+            item["content"] = [{"type": "output_text", "text": step.answer}]
+        yield "response.output_item.done", {"item": item}
+        output = step.chars // 4 + 20
+        usage = {"input_tokens": 1000, "output_tokens": output, "total_tokens": 1000 + output}
+        usage["output_tokens_details"] = {"reasoning_tokens": step.chars // 4}
+        yield "response.completed", {"response": response | {"usage": usage}}
