@@ -1,4 +1,5 @@
 // A mod has no Node: everything outside it is reached through `$`.
+const POST_MS = 1000; // `claude -p` waits for an open request before it exits
 const TOAST_MS = 15_000;
 const TOAST_CHARS = 100; // Claude Code cuts a toast after three lines of 40, and wraps at words
 // These makers' models send a summary or nothing. An ARN hides the name of one of Anthropic's.
@@ -19,7 +20,7 @@ async function post($, report) {
   try {
     const server = await $.fs.read(SETTINGS.serverFile).then(JSON.parse).catch(() => SETTINGS);
     const headers = { "content-type": "application/json", authorization: `Bearer ${server.token ?? ""}` };
-    const options = { method: "POST", headers, body: JSON.stringify(report), timeoutMs: RETRY_MS, redirect: "manual" };
+    const options = { method: "POST", headers, body: JSON.stringify(report), timeoutMs: POST_MS, redirect: "manual" };
     answer = JSON.parse((await $.http.fetch(`${server.url}/api/progress`, options)).text);
     return answer;
   } finally {
