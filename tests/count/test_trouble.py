@@ -113,7 +113,7 @@ def test_a_block_that_took_long_pings_once_though_it_is_empty(home, collector):
     log = ClaudeLog(home, clock=collector.clock).ask()
     for _ in range(2):
         stay_awake(collector, 150)
-        log.hidden(20, writes=[10]).result()
+        log.hidden(20, writes=[10], seconds=150).result()
     assert collector.poll()("trouble_total", kind="long_wait", cause="thinking") == 1
     assert collector.kinds == ["long_wait"]
     assert "it thought for 2m30s" in collector.pings[0].text
@@ -123,10 +123,10 @@ def test_a_tool_a_person_and_sleep_are_no_long_wait(home, collector):
     collector.poll()
     log = ClaudeLog(home, clock=collector.clock).ask().hidden(20, writes=[10])
     stay_awake(collector, 300)  # the tool runs, or waits for permission
-    log.result().hidden(20, text=10)
+    log.result().hidden(20, text=10, seconds=2)
     stay_awake(collector, 300)
     log.ask()
     collector.poll(after=3_600)  # no step for an hour
-    log.hidden(20, text=10)
+    log.hidden(20, text=10, seconds=3_605)
     assert collector.poll()("replies_total") == 3
     assert collector.kinds == []

@@ -130,3 +130,13 @@ def test_a_long_wait_is_a_silent_model_and_not_esc_or_a_tool(processes):
     screen.wait("long_wait: glm-5")
     (ping,) = wait_for(lambda: long_waits(collector))
     assert "no answer for" in ping
+
+
+def test_no_report_goes_through_a_proxy(processes):
+    listener, proxy = listen(processes), processes.sink()
+    claude = ClaudeCode(processes, Step(300))
+    claude.env |= {"HTTP_PROXY": f"http://{proxy.address}", "NO_PROXY": "localhost"}
+    claude.env["ANTHROPIC_BASE_URL"] = claude.env["ANTHROPIC_BASE_URL"].replace("127.0.0.1", "localhost")
+    claude.screen("hello").wait("off until NO_PROXY has 127.0.0.1")
+    assert not listener.bodies()
+    assert not any(b"claude-code" in body and b"chars" in body for body in proxy.bodies())

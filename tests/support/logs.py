@@ -104,14 +104,15 @@ class ClaudeLog:
         append(self.path, self.record("user", {"content": [part]}, at))
         return self
 
-    def hidden_lines(self, output, *, text=0, writes=(), stop=True, at=None, model="claude", **usage):
+    def hidden_lines(self, output, *, text=0, writes=(), stop=True, at=None, model="claude", seconds=0, **usage):
         parts = [{"type": "thinking", "thinking": "", "signature": "sealed"}]
         parts += [{"type": "text", "text": "a" * text}] * bool(text)
         for size in writes:
             parts.append({"type": "tool_use", "id": f"t{next(_entries)}", "name": "Write", "input": {"c": "é" * size}})
         message = {"id": f"m{next(_entries)}", "model": model, "usage": {"output_tokens": output} | usage}
         message["stop_reason"] = ("tool_use" if writes else "end_turn") if stop else None
-        return [self.record("assistant", message | {"content": [part]}, at) for part in parts]
+        timed = {"thinkingDurationMs": seconds * 1000} if seconds else {}
+        return [self.record("assistant", message | {"content": [part]}, at, **timed) for part in parts]
 
     def hidden(self, output, **options):
         append(self.path, *self.hidden_lines(output, **options))

@@ -7,6 +7,7 @@ import asyncio
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Annotated
 
@@ -30,6 +31,7 @@ from otel_overthink.web.views import Json, session_summary
 routes = web.RouteTableDef()
 RECENT_SECONDS = 600
 MAX_SESSIONS = 200
+_in_order = ThreadPoolExecutor(1)  # a request's end must not overtake its start
 _followed: dict[int, asyncio.Task[None]] = {}  # by session
 _taken: dict[int, float] = {}  # by session, the time of the latest ping that a hook was given
 
@@ -59,11 +61,11 @@ async def progress(request: web.Request) -> web.Response:
         key = session_key(report.agent, label(report.session))
         if earlier := _followed.pop(key, None):
             earlier.cancel()
-        await asyncio.to_thread(_count, writer, report)
         # Another machine's process cannot be looked at, and on Windows the look would end it.
         local = request.remote in ("127.0.0.1", "::1") and sys.platform != "win32"
         if report.open and report.pid and local and len(_followed) < MAX_SESSIONS:
             _followed[key] = asyncio.create_task(_follow(writer, report, key))
+        await asyncio.wrap_future(_in_order.submit(_count, writer, report))
     return web.json_response(await asyncio.to_thread(_warnings, writer, report))
 
 
@@ -80,7 +82,7 @@ async def _follow(writer: Writer, report: Progress, key: int) -> None:
         await asyncio.sleep(1)
         report = replace(report, seconds=report.seconds + 1, open=_lives(report.pid) and report.seconds < 3600)
         with suppress(StoreError):
-            await asyncio.to_thread(_count, writer, report)
+            await asyncio.wrap_future(_in_order.submit(_count, writer, report))
     del _followed[key]
 
 

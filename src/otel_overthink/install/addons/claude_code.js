@@ -15,10 +15,26 @@ async function showLine($, session, text) {
   line = { session: present, text: wanted };
 }
 
+// Claude Code would send even a request for loopback through the proxy, token and all.
+async function isProxied($, host) {
+  const { 4: lower, 5: upper, ...proxies } = await Promise.all([
+    $.env.get("http_proxy"),
+    $.env.get("HTTP_PROXY"),
+    $.env.get("https_proxy"),
+    $.env.get("HTTPS_PROXY"),
+    $.env.get("no_proxy"),
+    $.env.get("NO_PROXY"),
+  ]);
+  const exempt = (lower || upper || "").split(/[,\s]+/).some((name) => name === "*" || name === host);
+  return Object.values(proxies).some(Boolean) && !exempt;
+}
+
 async function post($, report) {
   let answer;
   try {
     const server = await $.fs.read(SETTINGS.serverFile).then(JSON.parse).catch(() => SETTINGS);
+    const host = server.url.replace(/^http:\/\/|:\d+$/g, "");
+    if (await isProxied($, host)) return (answer = { pings: [], line: `off until NO_PROXY has ${host}` });
     const headers = { "content-type": "application/json", authorization: `Bearer ${server.token ?? ""}` };
     const options = { method: "POST", headers, body: JSON.stringify(report), timeoutMs: POST_MS, redirect: "manual" };
     answer = JSON.parse((await $.http.fetch(`${server.url}/api/progress`, options)).text);

@@ -18,23 +18,29 @@ function createReporter(agent) {
   const started = Date.now() / 1000;
   let lastTick = Date.now();
   let pausedUntil = 0;
+  let present; // the session that the line is for
 
   async function send(host, state) {
     Object.assign(state, { busy: true, changed: false, sentAt: Date.now() });
     const { about, chars, open, seconds } = state;
     // Once the request is over and that is known, the report only asks for warnings.
     const report = state.settled ? { session: about.session, model: "", chars: 0 } : { ...about, chars, open, seconds };
+    let line; // with no answer, the old one goes
     try {
-      const { pings, line } = await host.post({ agent, ...report });
+      const answer = await host.post({ agent, ...report });
+      const { pings } = answer;
+      line = answer.line ?? undefined;
       state.settled = !open && !state.changed;
       for (const ping of pings.filter((one) => one.at > started && !shown.has(`${one.at} ${one.text}`))) {
         shown.add(`${ping.at} ${ping.text}`);
         await host.toast(ping);
       }
-      if (!about.parent) await host.line?.(line ?? undefined);
     } catch {
       pausedUntil = Date.now() + RETRY_MS;
     }
+    try {
+      if (about.session === present) await host.line?.(line);
+    } catch {}
     state.busy = false;
   }
 
@@ -47,6 +53,7 @@ function createReporter(agent) {
   return {
     // A request was sent. `about` has session, model and perhaps effort, folder and parent.
     request(about) {
+      if (!about.parent) present = about.session;
       if (!sessions.has(about.session)) sessions.set(about.session, { sentAt: 0 });
       update(about.session, { about, chars: 0, seconds: 0, open: true, block: undefined });
     },
