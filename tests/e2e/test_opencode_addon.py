@@ -1,0 +1,218 @@
+"""The plugin in the real OpenCode, versions 1 and 2."""
+
+import json
+import re
+import sqlite3
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+from otel_overthink.config.locations import default_config_file
+from tests.support.harness import cli, scan
+from tests.support.opencode import OpenCode
+from tests.support.processes import program, wait_for
+
+LONG_WAIT = 1
+RETRY_SECONDS = 3  # the plugin's pause after a report that failed
+FIELDS = {"agent", "session", "folder", "model", "chars", "open", "seconds", "effort"}
+
+
+class Terminal:
+    """OpenCode's terminal UI, in a tmux server of its own."""
+
+    def __init__(self, opencode, socket):
+        self._opencode, self._tmux = opencode, [program("tmux"), "-S", socket, "-f", "/dev/null"]
+        self._pid = None
+
+    def _run(self, *args):
+        opencode = self._opencode
+        options = {"env": opencode.processes.env | opencode.env, "cwd": opencode.project, "encoding": "utf-8"}
+        return subprocess.run([*self._tmux, *args], capture_output=True, check=True, **options).stdout
+
+    def start(self):
+        size = ["-x", "160", "-y", "60"]
+        self._pid = int(self._run("new-session", "-dP", "-F#{pid}", *size, "env", *self._opencode.command()))
+        self.wait_for("Ask anything")  # sooner than npm's retries would allow
+        self.wait_for("mock-thinker")
+
+    def stop(self):
+        if self._pid:
+            server = psutil.Process(self._pid)
+            for process in [*server.children(recursive=True), server]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self._pid = None
+
+    @property
+    def screen(self):
+        return self._run("capture-pane", "-p")
+
+    def wait_for(self, text):
+        wait_for(lambda: text in self.screen, lambda: f"for {text!r} in\n{self.screen}")
+
+    def press(self, *keys):
+        self._run("send-keys", *keys)
+
+    def press_until(self, key, text):
+        def shown():
+            self.press(key)
+            time.sleep(0.2)  # two at once would be read as one key
+            return text in self.screen
+
+        wait_for(shown, lambda: f"for {text!r} in\n{self.screen}")
+
+    def ask(self, prompt):
+        self._run("send-keys", "-l", prompt)
+        self.wait_for(prompt)
+        self.press("Enter")
+
+
+@pytest.fixture(params=[1, 2])
+def opencode(request, processes):
+    return OpenCode(processes, request.param)
+
+
+@pytest.fixture
+def terminal(opencode):
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path has to be short
+        terminal = Terminal(opencode, f"{folder}/tmux")
+        yield terminal
+        terminal.stop()
+
+
+def stored_replies(home, version):
+    """Each finished reply's parts, oldest first."""
+    with closing(sqlite3.connect(home / ".local/share/opencode/opencode.db")) as db:
+        if version == 2:
+            rows = db.execute("SELECT data FROM session_message WHERE type = 'assistant' ORDER BY rowid").fetchall()
+            replies = [(reply := json.loads(data), reply["content"]) for (data,) in rows]
+        else:
+            parts = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
+            replies = [
+                (json.loads(data), [json.loads(part) for (part,) in db.execute(parts, (key,))])
+                for key, data in db.execute("SELECT id, data FROM message ORDER BY rowid").fetchall()
+            ]
+    return [
+        [(part["type"], part.get("text")) for part in parts]
+        for reply, parts in replies
+        if reply["time"].get("completed")
+    ]
+
+
+def masked(request):
+    return re.sub(r"\b(ses|msg|prt)_\w+|\w{3} \w{3} \d\d \d{4}", "MASKED", request)
+
+
+def test_warnings_come_on_screen_while_the_model_is_waited_for_and_only_then(processes, opencode, terminal):
+    collector = processes.collector()
+    cli("install", "opencode")
+    waits = {"command": "touch started; until [ -e released ]; do sleep 0.1; done", "description": "Wait"}
+    opencode.model("0:", "20000:", f"0:{opencode.shell}:{json.dumps(waits)}", "0:")
+    terminal.start()
+    assert not re.search("fail|error", terminal.screen, re.IGNORECASE)
+
+    # Esc, before the model's first byte.
+    silence = opencode.hold_at(0)
+    terminal.ask("first question")
+    wait_for(lambda: opencode.requests() and collector.metrics()("session_open_block_seconds"))
+    terminal.press_until("Escape", "interrupted")
+    collector.wait_metric("session_open_block_seconds", None)
+    silence.unlink()
+
+    # A long block, in a new session.
+    terminal.press("C-x", "n")
+    terminal.wait_for("Ask anything")
+    midway = opencode.hold_at(13_000)
+    terminal.ask("second question")
+    terminal.wait_for("otel-overthink (critical)")
+    collector.wait_metric("session_max_block_chars", 13_000)
+    assert not collector.metrics()("blocks_total")
+    assert collector.metrics()("session_info", project="shop", model="mock-thinker", effort="low")
+    midway.unlink()
+    collector.wait_metric("chars_total", 20_000)
+    collector.wait_metric("session_open_block_seconds", None)
+    assert collector.metrics()("blocks_total") == collector.pings.count("CRITICAL") == 1
+
+    # The collector is down for a request. It comes back with a limit that any request left open would pass.
+    terminal.wait_for("Done.")
+    collector.stop()
+    terminal.ask("third question")
+    terminal.wait_for("Permission required")
+    default_config_file().parent.mkdir(parents=True, exist_ok=True)
+    default_config_file().write_text(f"long_wait_seconds = {LONG_WAIT}\n")
+    collector = processes.collector()
+    time.sleep(RETRY_SECONDS)
+    terminal.press("Enter")
+    wait_for((opencode.project / "started").exists, lambda: terminal.screen)
+    time.sleep(2 * LONG_WAIT)
+    assert "no answer for" not in collector.output
+    assert not re.search("fail|error|long_wait", terminal.screen, re.IGNORECASE)
+
+    opencode.hold_at(0)
+    (opencode.project / "released").touch()
+    terminal.wait_for("otel-overthink (long_wait)")
+    wait_for(lambda: "no answer for" in collector.output)
+
+
+def test_it_sends_only_numbers_and_changes_nothing_even_if_the_collector_refuses_or_hangs(processes, opencode, home):
+    script = [f"300:{opencode.delegation}", "500:", "3000:"]
+    model = opencode.model(*script)
+    plain = opencode.run("hello")
+    assert plain.process.wait(120) == 0, plain.output
+    model.stop()
+    opencode.model(*script)
+
+    listener, answers = processes.sink(), (200, {}, b'{"pings": []}')
+    listener.answer = lambda body: answers
+    cli("install", "opencode", "--listen", listener.address)
+    in_child, before_refusal, before_hang = map(opencode.hold_at, (400, 1_000, 2_000))
+    watched = opencode.run("hello")
+    for gate in (in_child, before_refusal):
+        wait_for(lambda gate=gate: any(report["chars"] == int(gate.name) for report in listener.json()))
+        gate.unlink()
+    answers = (401, {}, b"a token is needed")
+    wait_for(lambda: listener.requests[-1].status == 401)
+    hanging, over = threading.Event(), threading.Event()
+    listener.answer = lambda body: (hanging.set(), over.wait(120), answers)[-1]
+    wait_for(hanging.is_set)
+    before_hang.unlink()
+    assert watched.process.wait(120) == 0, watched.output
+    over.set()
+
+    assert watched.output == plain.output
+    requests, replies = list(map(masked, opencode.requests())), stored_replies(home, opencode.version)
+    assert (len(requests), len(replies)) == (6, 6)
+    assert (requests[:3], replies[:3]) == (requests[3:], replies[3:])
+
+    reports = [json.loads(request.body) for request in listener.requests]
+    child = next(report for report in reports if report["chars"] == 400)
+    assert {key for report in reports for key in report} == FIELDS | {"parent"}
+    ids = {child["session"], child["parent"]}
+    words = {value for report in reports for value in report.values() if isinstance(value, str)}
+    assert words - {""} == ids | {"opencode", "mock-thinker", "low", str(opencode.project)}
+    assert child["parent"] in {session["id"] for session in scan()}
+
+
+@pytest.mark.parametrize("own_npmrc", [False, True])
+def test_uninstall_leaves_the_folder_as_it_was(home, own_npmrc):
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+    folder = home / ".config/opencode"
+    (folder / "plugins").mkdir(parents=True)
+    for name in ["opencode.json", "plugins/mine.js", *[".npmrc"] * own_npmrc]:
+        (folder / name).write_text("mine")
+    before = files()
+    cli("install", "opencode")
+    installed = files()
+    assert before.items() < installed.items()
+    assert folder / ".npmrc" in installed
+    cli("install", "opencode")
+    assert files() == installed
+    cli("uninstall", "opencode")
+    assert files() == before

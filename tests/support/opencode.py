@@ -1,0 +1,65 @@
+"""The real OpenCode, versions 1 and 2, on the scripted model."""
+
+import json
+import sys
+from pathlib import Path
+
+from tests.support.processes import free_port, wait_for
+from tools.programs import TOOLS
+
+PACKAGES = {1: "opencode-linux-x64", 2: "@opencode/cli-linux-x64"}
+ENV = {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+
+
+class OpenCode:
+    def __init__(self, processes, version):
+        self.processes, self.version, self.port = processes, version, free_port()
+        self.project, self.config = processes.home / "shop", processes.home / ".config/opencode"
+        self.gates, self._record = processes.folder / "gates", processes.folder / "requests.jsonl"
+        for folder in (self.project, self.config, self.gates):
+            folder.mkdir(parents=True)
+        self._record.touch()
+        self.shell, delegate = ("bash", "task") if version == 1 else ("shell", "subagent")
+        task = {"description": "Look", "prompt": "look", "subagent_type": "general", "agent": "general"}
+        self.delegation = f"{delegate}:{json.dumps(task)}"  # a tool call that starts a sub-agent
+        model = {"reasoning": True, "variants": {"low": {"reasoningEffort": "low"}}}
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"http://127.0.0.1:{self.port}/v1", "apiKey": "dummy"},
+            "models": {"mock-thinker": model},
+        }
+        settings = {
+            "model": "mock/mock-thinker",
+            "autoupdate": False,
+            "provider": {"mock": provider},
+            "agent": {"build": {"model": "mock/mock-thinker", "variant": "low"}},
+            "permission": {"bash": {"*": "allow", "touch *": "ask"}},
+        }
+        (self.config / "opencode.json").write_text(json.dumps(settings))
+        # npm, which version 1 runs at each start, finds no server: the same as no network.
+        self.env = ENV | {"npm_config_registry": f"http://127.0.0.1:{free_port()}"}
+
+    def command(self, *args):
+        binary = TOOLS / "npm/node_modules" / PACKAGES[self.version] / "bin/opencode"
+        assert binary.exists(), f"{binary} is missing; `python3 tools/check.py` fetches it"
+        return [binary, *args, *(["--standalone"] if self.version == 2 else [])]  # or a service would outlive it
+
+    def model(self, *replies, speed=100_000):
+        flags = ["--port", self.port, "--chars-per-second", speed, "--record", self._record, "--gates", self.gates]
+        script = Path(__file__).with_name("mock_model.py")
+        model = self.processes.start(sys.executable, script, *replies, *flags, "--main-only")
+        wait_for(lambda: "listening" in model.output)
+        return model
+
+    def hold_at(self, chars):
+        """The model stops there until the file that this returns is removed."""
+        (gate := self.gates / str(chars)).touch()
+        return gate
+
+    def requests(self):
+        return self._record.read_text().split("\n")[:-1]
+
+    def run(self, prompt):
+        # Version 1 would exit during npm's retries, and the next start with a plugin would wait for its stale lock.
+        env = self.env | {"npm_config_offline": "true"}
+        return self.processes.start(*self.command("run", prompt), env=env, cwd=self.project)
