@@ -1,10 +1,12 @@
-"""How soon the real Claude Code warns, and what a Codex hook costs: `python -m benchmarks.claude_and_codex`."""
+"""How soon the real Claude Code warns, and what a hook and `status` cost: `python -m benchmarks.claude_and_codex`."""
 
 import json
 import os
 import random
 import subprocess
+import sys
 import time
+from pathlib import Path
 from threading import Event
 
 from benchmarks.timing import moment_when, scratch_processes, spread
@@ -42,9 +44,24 @@ def codex_hooks(processes):
         print(f"Codex's {event} hook:", spread(samples), flush=True)
 
 
+def status(processes):
+    """Python with nothing to do takes turns with it, as the floor."""
+    commands = {"status": [Path(sys.executable).with_name("otel-overthink"), "status"]}
+    commands["Python alone"] = [sys.executable, "-c", ""]
+    times = {name: [] for name in commands}
+    for _ in range(40):
+        for name, command in commands.items():
+            start = time.perf_counter()
+            subprocess.run(command, input=b'{"session_id": "s"}', env=processes.env, check=True, capture_output=True)
+            times[name].append(time.perf_counter() - start)
+    for name, samples in times.items():
+        print(f"{name}:", spread(samples), flush=True)
+
+
 def main():
     with scratch_processes() as processes:
         codex_hooks(processes)
+        status(processes)
     delays = []
     for _ in range(10):
         with scratch_processes() as processes:

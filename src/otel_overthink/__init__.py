@@ -1,4 +1,4 @@
-"""Warns when a model overthinks. The only public Python API is `otel_overthink.policy`."""
+"""Warns when a model overthinks. The public Python API is `otel_overthink.policy` and `otel_overthink.plugin`."""
 
 __version__ = "0.1.0"
 APP = "otel-overthink"

@@ -1,17 +1,23 @@
 """One line for tmux or an agent's status line. It runs every second or so, and therefore imports very little."""
 
+from __future__ import annotations
+
 import json
 import os
 import select
 import socket
 import sys
-from typing import Any
 
 from otel_overthink import APP, SERVER_FILE
 from otel_overthink.errors import UserError
 from otel_overthink.names import duration, undated
 
-Json = dict[str, Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Json = dict[str, Any]
+
 TIMEOUT_SECONDS = 2
 SHOWN_WAIT_SECONDS = 10
 _LEVELS = ("ok", "warn", "alert", "critical")
@@ -19,10 +25,11 @@ _LEVELS = ("ok", "warn", "alert", "critical")
 
 def usual_server() -> tuple[str, str] | None:
     """The address and token of the last collector to start in the default state folder."""
-    import platformdirs
-
+    # platformdirs takes a third of the whole call to load. Where this finds no file, the usual path asks it.
+    base = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/state"
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_STATE_HOME") or os.path.expanduser(base)
     try:
-        with open(os.path.join(platformdirs.user_state_dir(APP, appauthor=False), SERVER_FILE), "rb") as file:
+        with open(os.path.join(base, APP, SERVER_FILE), "rb") as file:
             found = json.load(file)
         return found["url"], found.get("token", "")
     except (OSError, ValueError, LookupError, TypeError):
@@ -94,7 +101,9 @@ def _ask(url: str, token: str) -> Json | None:
     host, _, port = address.rpartition(":")
     request = f"GET /api/sessions HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n"
     try:
-        with socket.create_connection((host.strip("[]"), int(port)), TIMEOUT_SECONDS) as connection:
+        with socket.socket(socket.AF_INET6 if host.startswith("[") else socket.AF_INET) as connection:
+            connection.settimeout(TIMEOUT_SECONDS)
+            connection.connect((host.strip("[]"), int(port)))
             connection.sendall(request.encode())
             head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
         outcome = head.partition(b"\r\n")[0].decode().partition(" ")[2]

@@ -3,86 +3,40 @@
 import json
 import re
 import sqlite3
-import subprocess
-import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
-import psutil
 import pytest
 
 from otel_overthink.config.locations import default_config_file
 from tests.support.harness import cli, scan
 from tests.support.opencode import OpenCode
-from tests.support.processes import program, wait_for
+from tests.support.processes import wait_for
+from tests.support.screen import Screen
 
 LONG_WAIT = 1
 RETRY_SECONDS = 3  # the plugin's pause after a report that failed
 FIELDS = {"agent", "session", "folder", "model", "chars", "open", "seconds", "effort"}
 
 
-class Terminal:
-    """OpenCode's terminal UI, in a tmux server of its own."""
+class Terminal(Screen):
+    """OpenCode's terminal UI."""
 
-    def __init__(self, opencode, socket):
-        self._opencode, self._tmux = opencode, [program("tmux"), "-S", socket, "-f", "/dev/null"]
-        self._pid = None
-
-    def _run(self, *args):
-        opencode = self._opencode
-        options = {"env": opencode.processes.env | opencode.env, "cwd": opencode.project, "encoding": "utf-8"}
-        return subprocess.run([*self._tmux, *args], capture_output=True, check=True, **options).stdout
-
-    def start(self):
-        size = ["-x", "160", "-y", "60"]
-        self._pid = int(self._run("new-session", "-dP", "-F#{pid}", *size, "env", *self._opencode.command()))
-        self.wait_for("Ask anything")  # sooner than npm's retries would allow
-        self.wait_for("mock-thinker")
-
-    def stop(self):
-        if self._pid:
-            server = psutil.Process(self._pid)
-            for process in [*server.children(recursive=True), server]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            self._pid = None
-
-    @property
-    def screen(self):
-        return self._run("capture-pane", "-p")
-
-    def wait_for(self, text):
-        wait_for(lambda: text in self.screen, lambda: f"for {text!r} in\n{self.screen}")
-
-    def press(self, *keys):
-        self._run("send-keys", *keys)
-
-    def press_until(self, key, text):
-        def shown():
-            self.press(key)
-            time.sleep(0.2)  # two at once would be read as one key
-            return text in self.screen
-
-        wait_for(shown, lambda: f"for {text!r} in\n{self.screen}")
+    def __init__(self, opencode):
+        super().__init__(opencode.processes, "env", *opencode.command(), cwd=opencode.project, env=opencode.env)
+        self.wait("Ask anything")  # sooner than npm's retries would allow
+        self.wait("mock-thinker")
 
     def ask(self, prompt):
-        self._run("send-keys", "-l", prompt)
-        self.wait_for(prompt)
+        self.press("-l", prompt)
+        self.wait(prompt)
         self.press("Enter")
 
 
 @pytest.fixture(params=[1, 2])
 def opencode(request, processes):
     return OpenCode(processes, request.param)
-
-
-@pytest.fixture
-def terminal(opencode):
-    with tempfile.TemporaryDirectory() as folder:  # a socket's path has to be short
-        terminal = Terminal(opencode, f"{folder}/tmux")
-        yield terminal
-        terminal.stop()
 
 
 def stored_replies(home, version):
@@ -108,28 +62,28 @@ def masked(request):
     return re.sub(r"\b(ses|msg|prt)_\w+|\w{3} \w{3} \d\d \d{4}", "MASKED", request)
 
 
-def test_warnings_come_on_screen_while_the_model_is_waited_for_and_only_then(processes, opencode, terminal):
+def test_warnings_come_on_screen_while_the_model_is_waited_for_and_only_then(processes, opencode):
     collector = processes.collector()
     cli("install", "opencode")
     waits = {"command": "touch started; until [ -e released ]; do sleep 0.1; done", "description": "Wait"}
     opencode.model("0:", "20000:", f"0:{opencode.shell}:{json.dumps(waits)}", "0:")
-    terminal.start()
-    assert not re.search("fail|error", terminal.screen, re.IGNORECASE)
+    terminal = Terminal(opencode)
+    assert not re.search("fail|error", terminal.text, re.IGNORECASE)
 
     # Esc, before the model's first byte.
     silence = opencode.hold_at(0)
     terminal.ask("first question")
     wait_for(lambda: opencode.requests() and collector.metrics()("session_open_block_seconds"))
-    terminal.press_until("Escape", "interrupted")
+    terminal.press_until("Escape", lambda text: "interrupted" in text)
     collector.wait_metric("session_open_block_seconds", None)
     silence.unlink()
 
     # A long block, in a new session.
     terminal.press("C-x", "n")
-    terminal.wait_for("Ask anything")
+    terminal.wait("Ask anything")
     midway = opencode.hold_at(13_000)
     terminal.ask("second question")
-    terminal.wait_for("otel-overthink (critical)")
+    terminal.wait("otel-overthink (critical)")
     collector.wait_metric("session_max_block_chars", 13_000)
     assert not collector.metrics()("blocks_total")
     assert collector.metrics()("session_info", project="shop", model="mock-thinker", effort="low")
@@ -139,23 +93,23 @@ def test_warnings_come_on_screen_while_the_model_is_waited_for_and_only_then(pro
     assert collector.metrics()("blocks_total") == collector.pings.count("CRITICAL") == 1
 
     # The collector is down for a request. It comes back with a limit that any request left open would pass.
-    terminal.wait_for("Done.")
+    terminal.wait("Done.")
     collector.stop()
     terminal.ask("third question")
-    terminal.wait_for("Permission required")
+    terminal.wait("Permission required")
     default_config_file().parent.mkdir(parents=True, exist_ok=True)
     default_config_file().write_text(f"long_wait_seconds = {LONG_WAIT}\n")
     collector = processes.collector()
     time.sleep(RETRY_SECONDS)
     terminal.press("Enter")
-    wait_for((opencode.project / "started").exists, lambda: terminal.screen)
+    wait_for((opencode.project / "started").exists, lambda: terminal.text)
     time.sleep(2 * LONG_WAIT)
     assert "no answer for" not in collector.output
-    assert not re.search("fail|error|long_wait", terminal.screen, re.IGNORECASE)
+    assert not re.search("fail|error|long_wait", terminal.text, re.IGNORECASE)
 
     opencode.hold_at(0)
     (opencode.project / "released").touch()
-    terminal.wait_for("otel-overthink (long_wait)")
+    terminal.wait("otel-overthink (long_wait)")
     wait_for(lambda: "no answer for" in collector.output)
 
 

@@ -123,7 +123,8 @@ trust_level = "trusted"
         """Trusts the hooks, as a person would."""
         screen = Screen(self.processes, program("codex"), prompt, cwd=self.project, env=self.env)
         screen.wait("Trust all")
-        screen.press("2", "Enter")
+        screen.press_until("2", lambda text: "\u203a 1." not in text)  # a key that comes too early is dropped
+        screen.press("Enter")
         wait_for(lambda: self.api.requests, lambda: screen.text)
         return screen
 

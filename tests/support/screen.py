@@ -1,6 +1,7 @@
 """A terminal program in a tmux server of its own."""
 
 import subprocess
+import time
 from contextlib import suppress
 
 import psutil
@@ -32,6 +33,14 @@ class Screen:
 
     def press(self, *keys):
         self._run("send-keys", *keys)
+
+    def press_until(self, key, shown):
+        def done():
+            self.press(key)
+            time.sleep(0.3)  # two at once would be read as one key
+            return shown(self.text)
+
+        wait_for(done, lambda: self.text)
 
     def submit(self, prompt):
         """As a paste, since an Enter right after fast typing can be taken for a part of one."""
