@@ -140,3 +140,13 @@ def test_no_report_goes_through_a_proxy(processes):
     claude.screen("hello").wait("off until NO_PROXY has 127.0.0.1")
     assert not listener.bodies()
     assert not any(b"claude-code" in body and b"chars" in body for body in proxy.bodies())
+
+
+def test_a_permission_prompt_is_no_long_wait(processes):
+    collector = impatient_collector(processes)
+    cli("install", "claude-code")
+    asking = {"permissions": {"defaultMode": "default"}}
+    claude = ClaudeCode(processes, Step(300, ("Bash", {"command": "touch made"})), settings=asking)
+    claude.screen("hello").wait("Do you want to proceed")
+    outlast_long_wait(collector)
+    assert not long_waits(collector)

@@ -111,3 +111,14 @@ def test_a_sub_agent_is_reported_under_the_id_of_its_log(processes):
     found = wait_for(waiting)
     main, child = sorted(log.stem[-36:] for log in processes.home.glob(".codex/sessions/**/*.jsonl"))
     assert found == {main: None, child: main}
+
+
+def test_a_permission_prompt_is_no_long_wait(processes):
+    collector = impatient_collector(processes)
+    cli("install", "codex")
+    call = {"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "May I?"}
+    codex, config = Codex(processes, Step(tool=("exec_command", call))), processes.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace('"never"', '"on-request"').replace("danger-full-access", "read-only"))
+    codex.screen("hello").wait("Would you like to run")
+    outlast_long_wait(collector)
+    assert not long_waits(collector)
