@@ -65,6 +65,8 @@ def test_a_hundred_kills_lose_no_count_no_span_and_no_step_up(home, processes):
             PiLog(home, f"step-{kill}").ask().reply(STEPS[level], model=f"m{kill}", tool=None)
             expected.add(f"{level}: m{kill}")
             time.sleep(rng.uniform(0, 0.4 if starting else 0.15))
+            if kill % 20 == 13:  # on a slow machine, the others can all die before they ping
+                wait_for(lambda: set(pings()) == expected, lambda: set(pings()) ^ expected)
             collector.process.kill()
             assert collector.process.wait() == -signal.SIGKILL, collector.output
     before_the_last_start = pings()
