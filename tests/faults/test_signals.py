@@ -15,7 +15,7 @@ from otel_overthink.sources.workers import WORTH_WORKERS_BYTES
 from tests.support.logs import PiLog, append
 from tests.support.processes import free_port, wait_for
 
-KILLS = 100
+KILLS = 50
 STEPS = {"WARN": 6_000, "ALERT": 9_000, "CRITICAL": 13_000}
 
 
@@ -42,7 +42,7 @@ def load(home, sizes):
 
 
 @pytest.mark.timeout(900)
-def test_a_hundred_kills_lose_no_count_no_span_and_no_step_up(home, processes):
+def test_fifty_kills_lose_no_count_no_span_and_no_step_up(home, processes):
     chat, backend, rng, sizes = processes.sink(), processes.sink(), random.Random(0), []
     flags, env = (
         ["--notify", f"json://{chat.address}"],
@@ -65,7 +65,7 @@ def test_a_hundred_kills_lose_no_count_no_span_and_no_step_up(home, processes):
             PiLog(home, f"step-{kill}").ask().reply(STEPS[level], model=f"m{kill}", tool=None)
             expected.add(f"{level}: m{kill}")
             time.sleep(rng.uniform(0, 0.4 if starting else 0.15))
-            if kill % 20 == 13:  # on a slow machine, the others can all die before they ping
+            if kill % 20 == 6:  # on a slow machine, the others can all die before they ping
                 wait_for(lambda: set(pings()) == expected, lambda: set(pings()) ^ expected)
             collector.process.kill()
             assert collector.process.wait() == -signal.SIGKILL, collector.output

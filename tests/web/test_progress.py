@@ -55,7 +55,7 @@ def test_a_hooks_request_ages_only_while_its_agent_lives(processes, tmp_path):
     collector = processes.collector("--config", config)
     killed, alive = (processes.start(sys.executable, "-c", "import time; time.sleep(99)") for _ in range(2))
     report(collector, session="killed", model="gone", pid=killed.process.pid)
-    killed.stop()
+    killed.process.kill()  # and not reaped
     report(collector, session="alive", pid=alive.process.pid)
     collector.wait_metric("trouble_total", 1, kind="long_wait", model="m1")
     assert not collector.metrics()("trouble_total", model="gone")

@@ -91,6 +91,8 @@ def _lives(pid: int) -> bool:
         os.kill(pid, 0)  # sends nothing
     except OSError:
         return False
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+        return not stat.read().rpartition(b") ")[2].startswith(b"Z")  # dead, though its parent has not yet asked
     return True
 
 
