@@ -245,8 +245,12 @@ def _is_typed(line: Line, parts: list[Part]) -> bool:
     )
 
 
+def agent_folder() -> Path:
+    return folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
+
+
 def _places() -> Iterator[Place]:
-    homes = [folder_from("CLAUDE_CONFIG_DIR", "~/.claude"), folder_from("XDG_CONFIG_HOME", "~/.config") / "claude"]
+    homes = [agent_folder(), folder_from("XDG_CONFIG_HOME", "~/.config") / "claude"]
     for home in dict.fromkeys(homes):
         yield Place(home / "projects", "*.jsonl", ClaudeLog, depth=5)
     yield Place(app_data() / "Claude/local-agent-mode-sessions", ".claude/projects/*.jsonl", ClaudeLog, depth=10)

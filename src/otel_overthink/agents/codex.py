@@ -221,10 +221,14 @@ def _made_at(own_id: object) -> int:
     return int(name[:8] + name[9:13], 16) if _THREAD_ID.fullmatch(name) and name[14] == "7" else 0
 
 
+def agent_folder() -> Path:
+    return folder_from("CODEX_HOME", "~/.codex")
+
+
 def _places() -> Iterator[Place]:
     for folder in ("sessions", "archived_sessions"):
         for pattern in ("rollout-*.jsonl", "rollout-*.jsonl.zst"):
-            yield Place(folder_from("CODEX_HOME", "~/.codex") / folder, pattern, CodexLog, depth=3)
+            yield Place(agent_folder() / folder, pattern, CodexLog, depth=3)
 
 
 AGENT = Agent(

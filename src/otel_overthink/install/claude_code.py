@@ -4,13 +4,8 @@ import json
 from pathlib import Path
 
 from otel_overthink import APP
-from otel_overthink.agents.claude_code import NAME
-from otel_overthink.agents.reader import folder_from
+from otel_overthink.agents.claude_code import NAME, agent_folder
 from otel_overthink.install.addon import MARK, AddOn, Server, own_files, script
-
-
-def _folder() -> Path:
-    return folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
 
 
 def _marked(**fields: object) -> str:
@@ -18,7 +13,7 @@ def _marked(**fields: object) -> str:
 
 
 def _contents(server: Server | None) -> dict[Path, str | None]:
-    mod = _folder() / "skills" / APP
+    mod = agent_folder() / "skills" / APP
     files = {
         mod / "hooks/register.js": script(NAME, server, "claude_code.js"),
         mod / "hooks/hooks.json": _marked(modules=["./register.js"]),
@@ -27,4 +22,4 @@ def _contents(server: Server | None) -> dict[Path, str | None]:
     return own_files(files, server)
 
 
-ADD_ON = AddOn(NAME, _folder, _contents, "Restart Claude Code (2.1.287 or later).")
+ADD_ON = AddOn(NAME, agent_folder, _contents, "Restart Claude Code (2.1.287 or later).")

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_overthink import APP
-from otel_overthink.agents.codex import NAME
-from otel_overthink.agents.reader import folder_from
+from otel_overthink.agents.codex import NAME, agent_folder
 from otel_overthink.errors import UserError
 from otel_overthink.install.addon import MARK, AddOn, Server, own_files, read, source
 
@@ -19,10 +18,6 @@ Json = dict[str, Any]
 EVENTS = ("PreModelRequest", "PostModelRequest", "UserPromptSubmit", "PostToolUse", "Stop", "Interrupt")
 SCRIPT = f"{APP}-hook.py"
 TIMEOUT_SECONDS = 3
-
-
-def _folder() -> Path:
-    return folder_from("CODEX_HOME", "~/.codex")
 
 
 def _script(server: Server | None) -> str:
@@ -89,9 +84,9 @@ def _hooks_file(path: Path, hook: Json | None) -> str | None:
 
 
 def _contents(server: Server | None) -> dict[Path, str | None]:
-    script, hooks = _folder() / SCRIPT, _folder() / "hooks.json"
+    script, hooks = agent_folder() / SCRIPT, agent_folder() / "hooks.json"
     hook = {"type": "command", "command": _command(script), "timeout": TIMEOUT_SECONDS} if server else None
     return own_files({script: _script(server)}, server) | {hooks: _hooks_file(hooks, hook)}
 
 
-ADD_ON = AddOn(NAME, _folder, _contents, "Restart Codex, and trust the new hooks when it asks.")
+ADD_ON = AddOn(NAME, agent_folder, _contents, "Restart Codex, and trust the new hooks when it asks.")

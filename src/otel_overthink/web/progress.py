@@ -106,8 +106,9 @@ def _warnings(writer: Writer, report: Progress) -> Json:
     family, ids = [state] if state else [], [own_id]
     for parent in ids:  # which grows
         children = [one for one in recent if (one.session.agent, one.session.parent_id) == (report.agent, parent)]
-        family += [one for one in children if one.session.id not in ids]
-        ids += [one.session.id for one in children if one.session.id not in ids]
+        unseen = [one for one in children if one.session.id not in ids]
+        family += unseen
+        ids += [one.session.id for one in unseen]
     since = max(now - RECENT_SECONDS, _taken.get(key, 0) if report.take else 0)
     found = (model.last_ping for one in family for model in one.models.values())
     pings = sorted((ping for ping in found if ping and ping.at > since and ping.urgency >= least), key=lambda p: p.at)
